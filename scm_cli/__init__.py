@@ -1,0 +1,3 @@
+"""Covariate model building for population PK/PD."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""NONMEM's file formats: control stream, abbreviated code, data set and output."""
