@@ -58,13 +58,20 @@ def parse_listing(text: str) -> Listing:
     problem = re.split(r"^ PROBLEM NO\.: +2\b", text[banner.end() :], maxsplit=1, flags=re.M)
     report = problem[0]
     finished = len(problem) > 1 or re.search(r"^(Stop Time:| #CPUT:)", report, re.M) is not None
-    wanted = re.search(r"^.COVARIANCE STEP OMITTED: +NO", report, re.M) is not None
+    wanted = _wants_covariance(text[: banner.start()], report)
     _, *steps = re.split(r"^ #METH:", report, flags=re.M)
     if not steps or not steps[-1].partition("\n")[0].strip():
         abort = _ABORT.search(report)
         status = "program-terminated" if abort else "no-estimation" if finished else "truncated"
         return Listing(status, "not-run" if wanted else "not-requested", _tidy(abort[0] if abort else ""), banner[1])
     return replace(_read_step(steps[-1], finished, wanted), version=banner[1], steps=len(steps))
+
+
+def _wants_covariance(echo: str, report: str) -> bool:
+    if stated := re.search(r"^.COVARIANCE STEP OMITTED: +(YES|NO)", report, re.M):
+        return stated[1] == "NO"
+    first_problem = re.split(r"^\s*\$PROB", echo, flags=re.M | re.I)[1:2]
+    return any(re.search(r"^\s*\$COV", records, re.M | re.I) for records in first_problem)
 
 
 def _never_started(text: str) -> Listing:

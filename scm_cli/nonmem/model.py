@@ -11,7 +11,7 @@ from scm_cli.nonmem.code import read_code
 from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.data_spec import DataSpec, read_data_spec
 from scm_cli.nonmem.estimation import Estimation, read_estimations
-from scm_cli.nonmem.syntax import Statement
+from scm_cli.nonmem.syntax import Statement, names_read
 from scm_cli.nonmem.thetas import Theta, read_thetas
 from scm_cli.nonmem.variances import Block, full_matrix, read_blocks, symmetric
 
@@ -96,3 +96,16 @@ class Model:
     @property
     def statements(self) -> tuple[Statement, ...]:
         return tuple(statement for block in self.code.values() for statement in block)
+
+    @cached_property
+    def names_read(self) -> set[str]:
+        return names_read(self.statements)
+
+    @cached_property
+    def parameter_names(self) -> dict[str, list[str]]:
+        """The names that NONMEM 7.5 lets the records give, as in `$THETA CL=(0, 7)`; empty where there is none."""
+
+        def of(blocks: list[Block]) -> list[str]:
+            return [name for block in blocks for name in (*block.names, *[""] * block.size)[: block.size]]
+
+        return {"THETA": [theta.name for theta in self.thetas], "ETA": of(self.omegas), "EPS": of(self.sigmas)}

@@ -1,0 +1,1 @@
+"""The built-in engine: a control stream goes in and NONMEM's files come out."""

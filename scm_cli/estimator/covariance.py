@@ -1,0 +1,55 @@
+"""The covariance step. R is half the Hessian of the OFV, and S a quarter of the sum of the subjects' score products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scm_cli.arrays import Floats
+from scm_cli.estimator.surface import Position
+
+_SINGULAR = 1e-9
+"""The smallest eigenvalue, once scaled to a unit diagonal, that differences of gradients can tell from 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    matrix: Floats | None
+    """Of the flat parameters; None if the step failed."""
+    messages: tuple[str, ...] = ()
+
+
+def estimate_covariance(position: Position, kind: str) -> Covariance:
+    """`kind` is R or S for the inverse of that matrix alone; anything else gives the sandwich inv(R) S inv(R)."""
+    s = position.outer_product / 2
+    r = s if kind == "S" else _natural_hessian(position) / 2
+    name = "S" if kind == "S" else "R"
+    scale = np.sqrt(np.abs(np.diag(r)))
+    least = np.linalg.eigvalsh(r / np.outer(scale, scale)).min(initial=1) if scale.all() else 0.0
+    if least < _SINGULAR:
+        trouble = "NON-POSITIVE-SEMIDEFINITE" if least < -_SINGULAR else "SINGULAR"
+        return Covariance(None, (f"{name} MATRIX ALGORITHMICALLY {trouble}", "COVARIANCE STEP ABORTED"))
+    inverse = np.linalg.inv(r / np.outer(scale, scale)) / np.outer(scale, scale)
+    matrix, messages = inverse, ()
+    if kind not in ("R", "S"):
+        matrix = inverse @ s @ inverse
+        if len(position.scores) <= len(position.x):
+            return Covariance(_flat(position, matrix), ("S MATRIX ALGORITHMICALLY SINGULAR",))
+    return Covariance(_flat(position, matrix), messages)
+
+
+def _flat(position: Position, matrix: Floats) -> Floats:
+    jacobian = position.coordinates.jacobian(position.x)
+    return jacobian @ matrix @ jacobian.T
+
+
+def _natural_hessian(position: Position) -> Floats:
+    """The Hessian by the parameters themselves, expressed in the coordinates.
+
+    The two differ by the gradient times the coordinates' own curvature, which matters on a bound or short of
+    the minimum.
+    """
+    coordinates, x = position.coordinates, position.x
+    gradient = position.objective.scores(position.point).sum(axis=0)
+    steps = 1e-5 * coordinates.scale(x)
+    bends = [gradient @ (coordinates.jacobian(x + step) - coordinates.jacobian(x - step)) for step in np.diag(steps)]
+    return position.hessian(central=True) - np.array(bends).reshape(len(x), len(x)) / (2 * steps[:, None])

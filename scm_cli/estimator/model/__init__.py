@@ -1,0 +1,1 @@
+"""From a control stream and its data to expression graphs."""

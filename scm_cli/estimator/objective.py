@@ -1,0 +1,106 @@
+"""The objective function of a whole data set, and its gradient subject by subject."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scm_cli.arrays import Bools, Floats
+from scm_cli.estimator.conditional import Conditional, Modes
+from scm_cli.estimator.kernel.compile import noise
+from scm_cli.estimator.kernel.faults import Fault, decode
+from scm_cli.estimator.model import graph
+from scm_cli.estimator.model.mixture import Mixture
+from scm_cli.estimator.model.program import Equations, Program
+from scm_cli.estimator.model.translate import Translation
+from scm_cli.nonmem.model import Parameters
+
+_DISTINCT = 1e-3
+"""Two searches that end further apart than this, in -2 log density, have found different modes."""
+_FIRST_STARTS, _ALL_STARTS = 2, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    parameters: Parameters
+    modes: list[Modes]
+    """One for each subpopulation."""
+    weights: Floats
+    """The posterior probability of each subpopulation, [subpopulation, subject]."""
+    by_subject: Floats
+    ofv: float
+
+
+class Objective:
+    def __init__(self, translation: Translation, program: Program, free: Bools, positive: Bools) -> None:
+        """`free` and `positive` mark flat parameters: those to differentiate by, and those that are scales."""
+        self.records, self.program = translation.records, program
+        self._positive = positive
+        indices = np.flatnonzero(free).tolist()
+        self.conditional = Conditional(program, self.records, translation.active_etas, indices)
+        self.mixture = Mixture(translation, indices)
+        self.noise = noise(program)
+        self.evaluations = 0
+
+    @property
+    def switches_in_time(self) -> bool:
+        """Whether $DES changes at a time that is estimated. The gradient knows nothing of such a jump."""
+        system = self.program.kinetics.system if self.program.kinetics else None
+        conditions = [node for node in graph.ordered(system.slopes if isinstance(system, Equations) else ()) if node.is_logical]
+        return any(node.depends & graph.PARAMETER and graph.leaves([node], "time") for node in conditions)
+
+    def evaluate(self, parameters: Parameters, start: Point | Floats | None = None) -> Point:
+        """Search for the modes from those of another point, from the given ETAs, or from 0."""
+        self.evaluations += 1
+        conditional, found = self.conditional, []
+        for index, settings in enumerate(self.mixture.settings):
+            modes = conditional.modes(parameters, settings, start.modes[index] if isinstance(start, Point) else start)
+            if start is not None and not np.isfinite(modes.ofv).all():
+                modes = conditional.best_of(modes, conditional.modes(parameters, settings))
+            found.append(modes)
+        return self._point(parameters, found)
+
+    def explore(self, point: Point) -> Point:
+        """The point with better modes wherever a search from elsewhere finds them; if nowhere, the point itself.
+
+        The starts are 0, then fixed draws from OMEGA: a few, and more only if some subject has several modes.
+        """
+        conditional, parameters = self.conditional, point.parameters
+        if self.program.method == "FO" or not conditional.n:
+            return point
+        draws = np.random.default_rng(0).standard_normal((_ALL_STARTS // 2, 1, conditional.n))
+        draws = draws @ np.linalg.cholesky(conditional.omega(parameters)).T
+        starts = [np.zeros((1, conditional.n)), *(sign * draw for draw in draws for sign in (1, -1))]
+        found, improved = [], False
+        for best, settings in zip(point.modes, self.mixture.settings, strict=True):
+            several = False
+            for count, start in enumerate(starts):
+                if count > _FIRST_STARTS and not several:
+                    break
+                other = conditional.modes(parameters, settings, np.repeat(start, self.records.subjects, axis=0))
+                margin = _DISTINCT + 100 * self.noise * np.abs(np.nan_to_num(best.density, posinf=0))
+                better = other.density < best.density - margin
+                several |= bool((better | (other.density > best.density + margin)).any())
+                improved |= bool(better.any())
+                best = conditional.best_of(best, other, margin) if better.any() else best
+            found.append(best)
+        return self._point(parameters, found) if improved else point
+
+    def _point(self, parameters: Parameters, modes: list[Modes]) -> Point:
+        shares = np.array([each.ofv for each in modes])
+        by_subject, weights = self.mixture.combine(parameters, shares)
+        return Point(parameters, modes, weights, by_subject, float(by_subject.sum()))
+
+    def scores(self, point: Point) -> Floats:
+        """[subject, flat parameter]"""
+        self.evaluations += 1
+        scores = self.mixture.scores(point.parameters, point.weights)
+        for modes, weights, settings in zip(point.modes, point.weights, self.mixture.settings, strict=True):
+            scores += weights[:, None] * self.conditional.scores(point.parameters, settings, modes, self._positive)
+        return scores
+
+    def fault(self, point: Point) -> tuple[Fault, int, int]:
+        """Why the OFV is not finite: the fault, the subject, and the record's place within the subject."""
+        subject = int(np.argmin(np.isfinite(point.by_subject)))
+        code = max(modes.faults[subject] for modes in point.modes)
+        fault, record = decode(code) if code else (Fault.NOT_FINITE, 0)
+        return fault, subject, record

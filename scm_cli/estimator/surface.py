@@ -1,0 +1,63 @@
+"""The objective function over the optimiser's coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scm_cli.arrays import Floats
+from scm_cli.estimator.coordinates import Coordinates
+from scm_cli.estimator.objective import Objective, Point
+
+
+@dataclass(frozen=True, eq=False)
+class Position:
+    objective: Objective
+    coordinates: Coordinates
+    x: Floats
+    point: Point
+
+    @property
+    def ofv(self) -> float:
+        return self.point.ofv
+
+    @cached_property
+    def scores(self) -> Floats:
+        """[subject, coordinate]"""
+        return np.nan_to_num(self.objective.scores(self.point) @ self.coordinates.jacobian(self.x), posinf=0, neginf=0)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return np.asarray(self.scores.sum(axis=0))
+
+    @cached_property
+    def outer_product(self) -> Floats:
+        """Near the minimum this estimates the Hessian (Berndt, Hall, Hall and Hausman 1974)."""
+        return self.scores.T @ self.scores / 2
+
+    def moved(self, step: Floats) -> "Position":
+        x = np.clip(self.x + step, self.coordinates.lower, self.coordinates.upper)
+        point = self.objective.evaluate(self.coordinates.parameters(x), self.point)
+        return Position(self.objective, self.coordinates, x, point)
+
+    def explored(self) -> "Position":
+        point = self.objective.explore(self.point)
+        return self if point is self.point else Position(self.objective, self.coordinates, self.x, point)
+
+    def hessian(self, central: bool) -> Floats:
+        """By differences of the gradient, over a fiftieth of a standard error."""
+        errors = np.maximum(np.diag(self.outer_product), 1e-300) ** -0.5
+        steps = 0.02 * np.minimum(errors, 0.1 * self.coordinates.scale(self.x))
+        rows = []
+        for index, step in enumerate(np.diag(steps)):
+            ends = [self]
+            for sign in (1, -1):
+                other = self.moved(sign * step)
+                if np.isfinite(other.ofv) and abs(other.x[index] - self.x[index]) > steps[index] / 2:
+                    ends.append(other)
+                    if not central:
+                        break
+            first, last = ends[-2:] if len(ends) > 1 else (self, self)
+            rows.append((last.gradient - first.gradient) / (last.x[index] - first.x[index] or 1))
+        hessian = np.array(rows).reshape(len(steps), len(steps))
+        return (hessian + hessian.T) / 2

@@ -1,0 +1,44 @@
+"""A parameter-covariate relation, and what is known of a model that has a set of them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Tier = Literal["mechanistic", "structural", "exploratory"]
+TIERS: tuple[Tier, ...] = ("mechanistic", "structural", "exploratory")
+
+
+@dataclass(frozen=True)
+class Relation:
+    parameter: str
+    covariate: str
+    level: float | None
+    """The level that this relation sets apart under one-hot coding; else None."""
+    form: str
+    tier: Tier
+    df: int
+    """How many coefficients it estimates."""
+
+    @property
+    def effect(self) -> tuple[str, str, float | None]:
+        """What relations that differ only in form have in common. A model has at most one of them."""
+        return self.parameter, self.covariate, self.level
+
+    @property
+    def term(self) -> str:
+        return self.covariate if self.level is None else f"{self.covariate}={self.level:.14g}"
+
+    def __str__(self) -> str:
+        return f"{self.term} on {self.parameter}"
+
+
+Relations = frozenset[Relation]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A model's fit, as a search sees it."""
+
+    ofv: float | None
+    status: str
+    sound: bool
+    """Whether the OFV can be taken for the model's minimum. One that is not sound may still be an upper bound."""

@@ -1,0 +1,1 @@
+"""Search strategies: pure logic that asks for the fits of sets of relations."""
