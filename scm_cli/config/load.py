@@ -62,7 +62,9 @@ def _explain(document: Document, error: ErrorDetails) -> InputError:
     expected = _EXPECTED.get(error["type"]) or re.sub(r"^(Input should be|Value error,) ", "", error["msg"])
     hint = did_you_mean(value, re.findall(r"'([^']+)'", expected)) if isinstance(value, str) else ""
     subject = names[-1] if names else "the config"
-    return InputError(document.where(*written), f"{subject} is {'empty' if value == [] else found}", f"Expected {expected}.", hint)
+    return InputError(
+        document.where(*written), f"{subject} is {'empty' if value == [] else found}", f"Expected {expected}.", hint
+    )
 
 
 def _as_written(content: Any, location: Location) -> Location:

@@ -88,7 +88,9 @@ class Scope(Section):
 class Engine(Section):
     name: AnyCase[EngineName]
     command: str | None = None
-    options: Annotated[list[str], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)] = []
+    options: Annotated[
+        list[str], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
+    ] = []
 
 
 class Executor(Section):

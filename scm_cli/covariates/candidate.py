@@ -9,6 +9,7 @@ import numpy as np
 from scm_cli.covariates.effects import Effect
 from scm_cli.covariates.placement import Slot
 from scm_cli.errors import InputError
+from scm_cli.nonmem.companions import keep_in_folder
 from scm_cli.nonmem.control import Edit
 from scm_cli.nonmem.data_spec import set_data_path
 from scm_cli.nonmem.model import Model, Parameters
@@ -34,7 +35,7 @@ class Estimates:
 class Renderer:
     def __init__(self, model: Model, effects: Mapping[Relation, Effect], slots: Mapping[str, Slot]) -> None:
         """The order of `effects` is the order of their code and their THETAs."""
-        self.model, self._effects, self._slots = model, effects, slots
+        self.model, self.effects, self.slots = model, effects, slots
         self._rank = {relation: rank for rank, relation in enumerate(effects)}
         control = model.control
         for record in control.find("MSFI", "THETAI", "THETAR", "CHAIN", "SIMULATION"):
@@ -57,13 +58,16 @@ class Renderer:
     def theta_numbers(self, relations: Relations) -> dict[Relation, range]:
         numbers, following = {}, len(self.model.thetas) + 1
         for relation in self.ordered(relations):
-            numbers[relation] = range(following, following + len(self._effects[relation].thetas))
+            numbers[relation] = range(following, following + len(self.effects[relation].thetas))
             following = numbers[relation].stop
         return numbers
 
     def split(self, relations: Relations, fitted: Parameters) -> Estimates:
         initial = self.model.initial
-        omega, sigma = (found[: len(own), : len(own)] for found, own in ((fitted.omega, initial.omega), (fitted.sigma, initial.sigma)))
+        omega, sigma = (
+            found[: len(own), : len(own)]
+            for found, own in ((fitted.omega, initial.omega), (fitted.sigma, initial.sigma))
+        )
         coefficients = {
             relation: tuple(fitted.theta[numbers.start - 1 : numbers.stop - 1].tolist())
             for relation, numbers in self.theta_numbers(relations).items()
@@ -71,11 +75,17 @@ class Renderer:
         return Estimates(Parameters(fitted.theta[: len(initial.theta)], omega, sigma), coefficients)
 
     def render(
-        self, relations: Relations, start: Estimates | None, data_path: str, estimation: Mapping[str, object] | None
+        self,
+        relations: Relations,
+        start: Estimates | None,
+        data_path: str,
+        stem: str,
+        estimation: Mapping[str, object] | None,
     ) -> str:
         """With `estimation` options, a model for the search, which only estimates. With None, the user's whole model."""
         model, control = self.model, self.model.control
         edits = [*self._code(relations), *self._new_thetas(relations, start), *set_data_path(control, data_path)]
+        edits += keep_in_folder(control, stem)
         if start:
             edits += set_thetas(model.thetas, start.base.theta.tolist())
             for blocks, initial, estimate in (
@@ -88,28 +98,31 @@ class Renderer:
             return control.edited(edits)
         if estimation and model.estimations[-1].is_classical:
             edits += model.estimations[-1].set(dict(estimation))
-        end = control.records[-1].end
-        edits = [edit for edit in edits if edit.start <= end]
-        edits += [Edit(record.start, record.end, "") for record in control.find(*_NOT_IN_CANDIDATES)]
-        return control.edited([*edits, Edit(end, len(control.text), "")])
+        cuts = [Edit(record.start, record.end, "") for record in control.find(*_NOT_IN_CANDIDATES)]
+        cuts.append(Edit(control.records[-1].end, len(control.text), ""))
+        return control.edited(
+            [*cuts, *(each for each in edits if not any(cut.start < each.start < cut.end for cut in cuts))]
+        )
 
     def _code(self, relations: Relations) -> Iterator[Edit]:
         control = self.model.control
         for relation, numbers in self.theta_numbers(relations).items():
-            slot, effect = self._slots[relation.parameter], self._effects[relation]
+            slot, effect = self.slots[relation.parameter], self.effects[relation]
             line = control.text[control.text.rfind("\n", 0, slot.offset) + 1 : slot.offset]
             indent = re.split(r"[^ \t]", line, maxsplit=1)[0]
-            lines = [*effect.code(numbers.start), f"{slot.variable} = {slot.variable}*{effect.factor}"]
+            lines = effect.code(numbers.start, slot.variable)
             yield control.insert_lines(slot.offset, [indent + each for each in lines])
 
     def _new_thetas(self, relations: Relations, start: Estimates | None) -> Iterator[Edit]:
         control, lines = self.model.control, []
         for relation in self.ordered(relations):
-            effect = self._effects[relation]
+            effect = self.effects[relation]
             values = start.coefficients.get(relation) if start else None
             for index, theta in enumerate(effect.thetas):
                 label = effect.factor + (f"_{index + 1}" if len(effect.thetas) > 1 else "")
-                lines.append(f"$THETA {theta.code(theta.legal_start(values[index]) if values else theta.initial)} ; {label}")
+                lines.append(
+                    f"$THETA {theta.code(theta.legal_start(values[index]) if values else theta.initial)} ; {label}"
+                )
         yield control.insert_lines(control.find("THETA")[-1].content_end, lines)
         if (count := len(self.model.thetas) + len(lines)) > _DEFAULT_THETA_LIMIT:
             yield from self._room_for(count)
@@ -118,7 +131,11 @@ class Renderer:
         control = self.model.control
         for record in control.find("SIZES")[:1]:
             options = read_options(record, valued=["LTH"])
-            given = [abs(int(each.value)) for each in options if each.name == "LTH" and each.value and each.value.lstrip("-").isdecimal()]
+            given = [
+                abs(int(each.value))
+                for each in options
+                if each.name == "LTH" and each.value and each.value.lstrip("-").isdecimal()
+            ]
             return [] if given and given[-1] >= thetas else set_options(control, record, options, {"LTH": thetas})
         first = control.records[0].start
         return [Edit(first, first, f"$SIZES LTH={thetas}{control.newline}")]

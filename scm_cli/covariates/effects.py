@@ -28,8 +28,10 @@ class Effect:
     lines: tuple[str, ...]
     thetas: tuple[Theta, ...]
 
-    def code(self, first_theta: int) -> list[str]:
-        return [_OWN_THETA.sub(lambda match: f"THETA({first_theta + int(match[1])})", line) for line in self.lines]
+    def code(self, first_theta: int, variable: str) -> list[str]:
+        """The statements that apply the effect to the variable."""
+        lines = [_OWN_THETA.sub(lambda match: f"THETA({first_theta + int(match[1])})", line) for line in self.lines]
+        return [*lines, f"{variable} = {variable}*{self.factor}"]
 
 
 def template_of(form: str) -> str:
@@ -87,7 +89,9 @@ def render_effect(
         lines = [f"{factor} = 1", condition, *(f"  {line}" for line in lines), "ENDIF"]
     if fixed and len(fixed) != len(thetas):
         raise InputError(
-            where, f"fixed has {len(fixed)} values, but the effect of {covariate.name} has {len(thetas)}", "Give one for each."
+            where,
+            f"fixed has {len(fixed)} values, but the effect of {covariate.name} has {len(thetas)}",
+            "Give one for each.",
         )
     if fixed:
         thetas = [Theta(-math.inf, value, math.inf, fixed=True) for value in fixed]
@@ -97,6 +101,8 @@ def render_effect(
 def _check(lines: list[str], factor: str, has_thetas: bool, path: Path) -> None:
     code = read_code(ControlStream("$PROBLEM\n$PK " + "\n".join(lines), Path(f"{path}, as rendered")), "PK")
     if factor not in assigned(code) or not has_thetas:
-        raise InputError(path, "this form sets no factor or has no coefficient", "Write {{ factor }} = ... {{ theta(...) }}.")
+        raise InputError(
+            path, "this form sets no factor or has no coefficient", "Write {{ factor }} = ... {{ theta(...) }}."
+        )
     if names_read(code) & {"ETA", "EPS", "ERR"}:
         raise InputError(path, "this form uses a random effect", "Keep ETA and EPS out of covariate effects.")

@@ -79,7 +79,9 @@ def _marked(model: Model, marks: list[re.Match[str]], parameter: str) -> Slot:
     earlier = syntax.assigned(each for each in own if each.start < offset)
     variable = match[2].upper() if match[2] else f"TV{parameter}" if f"TV{parameter}" in earlier else parameter
     if variable not in earlier:
-        raise InputError(where, f"{variable} is not set above this mark", did_you_mean(variable, earlier) or "Move it down.")
+        raise InputError(
+            where, f"{variable} is not set above this mark", did_you_mean(variable, earlier) or "Move it down."
+        )
     position = model.statements.index(own[0]) + sum(each.start < offset for each in own)
     if not _is_used(model, variable, model.statements[position:]):
         raise InputError(where, f"nothing below this mark uses {variable}", "Move it up.")
@@ -101,7 +103,9 @@ def _is_bounded(statements: Sequence[Statement], parameter: str) -> bool:
     """Whether the parameter is an inverse logit, x / (1 + x) or 1 / (1 + x), of an exponential."""
     for statement in syntax.walk(statements):
         match statement:
-            case Assignment(_, _, target, syntax.Operation("/", (top, syntax.Operation("+", terms)))) if target == parameter:
+            case Assignment(_, _, target, syntax.Operation("/", (top, syntax.Operation("+", terms)))) if (
+                target == parameter
+            ):
                 one = syntax.Number(1.0)
                 if one in terms and top in terms and syntax.sources(statements, parameter) & {"EXP", "DEXP", "PEXP"}:
                     return True
@@ -145,7 +149,9 @@ class _Scaling:
             case syntax.Call("ETA", _):
                 return _ZERO
         name, operands = (
-            (expression.name, expression.arguments) if isinstance(expression, syntax.Call) else (expression.operator, expression.operands)
+            (expression.name, expression.arguments)
+            if isinstance(expression, syntax.Call)
+            else (expression.operator, expression.operands)
         )
         changes = [self._of(operand) for operand in operands]
         (kind, n), (other_kind, m) = changes[0], changes[-1]

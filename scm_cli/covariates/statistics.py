@@ -48,7 +48,13 @@ class Covariate:
 
 
 def describe(
-    dataset: Dataset, name: str, kind: Kind, missing: float, reference: float | None, min_level_size: int | None, where: str
+    dataset: Dataset,
+    name: str,
+    kind: Kind,
+    missing: float,
+    reference: float | None,
+    min_level_size: int | None,
+    where: str,
 ) -> Covariate:
     absent = dataset.nulls[name] | (dataset.columns[name] == missing)
     values = pd.Series(dataset.columns[name][~absent], index=dataset.subject[~absent])
@@ -66,7 +72,9 @@ def describe(
         pooled = {code: level.code for level in levels for code in level.codes}
         if reference is not None and reference not in pooled:
             codes = ", ".join(f"{code:.14g}" for code in sorted(pooled))
-            raise InputError(where, f"the reference {reference:.14g} is not a level of {name}", f"Its levels are {codes}.")
+            raise InputError(
+                where, f"the reference {reference:.14g} is not a level of {name}", f"Its levels are {codes}."
+            )
         reference = _most_common(levels).code if reference is None else pooled[reference]
     coded = values.map(pooled) if levels else values
     if kind == "categorical":
@@ -102,7 +110,9 @@ def _pool(values: "pd.Series[float]", ordered: bool, min_size: int) -> tuple[Lev
     """Smallest first, a level joins the most common one, or if ordered the nearest. Ties go to the lowest code."""
     members = {float(code): set(group.index) for code, group in values.groupby(values)}  # type: ignore[arg-type]
     levels = [Level(code, (code,), len(subjects)) for code, subjects in members.items()]
-    while len(levels) > 1 and (small := min(levels, key=lambda level: (level.subjects, -level.code))).subjects < min_size:
+    while (
+        len(levels) > 1 and (small := min(levels, key=lambda level: (level.subjects, -level.code))).subjects < min_size
+    ):
         levels.remove(small)
         distance = {level: min(abs(a - b) for a in level.codes for b in small.codes) for level in levels}
         host = min(levels, key=lambda level: (distance[level], level.code)) if ordered else _most_common(levels)

@@ -70,7 +70,9 @@ class Conditional:
             etas = self._zeros(self.n) if start is None else self.layout.to_lanes(start)
         omega, covariances, results = self.omega(parameters), self._zeros(self.n**2), self._zeros(3)
         precision = np.linalg.inv(omega)
-        self._run("modes", precision=precision, etas=etas, corrections=corrections, covariances=covariances, results=results)
+        self._run(
+            "modes", precision=precision, etas=etas, corrections=corrections, covariances=covariances, results=results
+        )
         share, density, faults = self.layout.from_lanes(results).T
         ofv = np.where(np.isfinite(share) & (faults == 0), share + np.linalg.slogdet(omega)[1], np.inf)
         return Modes(etas, covariances, corrections, ofv, np.where(np.isfinite(ofv), density, np.inf), faults)
@@ -80,7 +82,10 @@ class Conditional:
         better = second.density < first.density - margin
         in_lanes = better[self.layout.subject_at][:, None, :]
         return Modes(
-            *(np.where(in_lanes, getattr(second, name), getattr(first, name)) for name in ("etas", "covariances", "corrections")),
+            *(
+                np.where(in_lanes, getattr(second, name), getattr(first, name))
+                for name in ("etas", "covariances", "corrections")
+            ),
             *(np.where(better, getattr(second, name), getattr(first, name)) for name in ("ofv", "density", "faults")),
         )
 

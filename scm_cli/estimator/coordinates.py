@@ -60,7 +60,9 @@ class Coordinates:
                         size = self._factors[-1].place.stop
                     self._factors[-1].copies.append(rows)
         self.logarithmic: Bools = np.concatenate([self._positive, *(each.diagonal for each in self._factors)])
-        lower, upper = (bound + side * _INSIDE * np.minimum(np.abs(bound), 1e6) for side, bound in ((1, lower), (-1, upper)))
+        lower, upper = (
+            bound + side * _INSIDE * np.minimum(np.abs(bound), 1e6) for side, bound in ((1, lower), (-1, upper))
+        )
         theta = np.clip(start.theta[self._thetas], np.where(lower == 0, 1e-300, lower), upper)
         with np.errstate(divide="ignore", invalid="ignore"):
             lower, theta, upper = (np.where(self._positive, np.log(each), each) for each in (lower, theta, upper))

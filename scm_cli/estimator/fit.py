@@ -17,6 +17,7 @@ from scm_cli.estimator.output import raw, report
 from scm_cli.estimator.output.destination import Destination, write_lines
 from scm_cli.estimator.settings import Plan, read_plan
 from scm_cli.estimator.steps import Progress, StepResult, program_for, run_step
+from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.dataset import Dataset, read_dataset
 from scm_cli.nonmem.model import Model, Parameters
 from scm_cli.nonmem.results import read_final_estimates, read_individuals
@@ -61,6 +62,17 @@ def fit_model(model: Model, listing: Path, at: Path | None = None, progress: Pro
     return Fit(results, plan.notices)
 
 
+def fit_as_nmfe(path: Path, listing: Path, folder: Path) -> None:
+    """As NONMEM does, find the data from the working `folder`, and put an error in the listing too."""
+    control = ControlStream.read(path)
+    Destination(listing, path.stem).claim()
+    try:
+        fit_model(Model(control, folder), listing)
+    except InputError as error:
+        write_lines(listing, report.rejection(control.text, str(error)))
+        raise
+
+
 def _records(model: Model) -> Records:
     """The data, read once for as many models as use them in a row."""
     spec = model.data
@@ -78,7 +90,9 @@ def _evaluation(plan: Plan, translation: Translation, ext: Path) -> tuple[Plan, 
     estimates = replace(estimates, sigma=estimates.sigma if initial.sigma.size else initial.sigma)
     omega = estimates.omega[np.ix_(*[translation.active_etas] * 2)] if estimates.labels() == initial.labels() else None
     if omega is None or np.linalg.eigvalsh(omega).min(initial=1) <= 0:
-        raise InputError(ext, "these estimates do not fit the model's THETAs, OMEGAs and SIGMAs", "Give this model's .ext.")
+        raise InputError(
+            ext, "these estimates do not fit the model's THETAs, OMEGAs and SIGMAs", "Give this model's .ext."
+        )
     step = replace(plan.steps[-1], limits=replace(plan.steps[-1].limits, evaluations=0))
     etas, notices, phi = None, plan.notices, ext.with_suffix(".phi")
     if phi.is_file() and step.method != "FO" and not translation.model.control.find("MIX"):

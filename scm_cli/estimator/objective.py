@@ -45,7 +45,9 @@ class Objective:
     def switches_in_time(self) -> bool:
         """Whether $DES changes at a time that is estimated. The gradient knows nothing of such a jump."""
         system = self.program.kinetics.system if self.program.kinetics else None
-        conditions = [node for node in graph.ordered(system.slopes if isinstance(system, Equations) else ()) if node.is_logical]
+        conditions = [
+            node for node in graph.ordered(system.slopes if isinstance(system, Equations) else ()) if node.is_logical
+        ]
         return any(node.depends & graph.PARAMETER and graph.leaves([node], "time") for node in conditions)
 
     def evaluate(self, parameters: Parameters, start: Point | Floats | None = None) -> Point:

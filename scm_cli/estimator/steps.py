@@ -47,7 +47,9 @@ class StepResult:
         best = np.argmax(point.weights, axis=0), np.arange(subjects)
         etas, covariances = np.zeros((subjects, size)), np.zeros((subjects, size, size))
         etas[:, active] = np.array([conditional.etas(modes) for modes in point.modes])[best]
-        covariances[:, active[:, None], active] = np.array([conditional.covariances(each) for each in point.modes])[best]
+        covariances[:, active[:, None], active] = np.array([conditional.covariances(each) for each in point.modes])[
+            best
+        ]
         return etas, covariances
 
 
@@ -93,6 +95,11 @@ def program_for(translation: Translation, step: Step) -> Program:
         raise InputError(step.where, "Y has no residual error", "Add an EPS and a $SIGMA, or say LIKELIHOOD.")
     if program.etas and observation.kind is not graph.ZERO and step.method != "LAPLACE":
         raise UnsupportedError(step.where, "a likelihood with ETAs but without LAPLACIAN", "Add METHOD=1 LAPLACIAN.")
-    if program.etas and step.method == "FO" and step.interaction and observation.variance.depends & ~graph.DATA & ~graph.PARAMETER:
+    if (
+        program.etas
+        and step.method == "FO"
+        and step.interaction
+        and observation.variance.depends & ~graph.DATA & ~graph.PARAMETER
+    ):
         raise UnsupportedError(step.where, "INTERACTION with METHOD=0", "Write METHOD=1, or take INTERACTION out.")
     return program

@@ -7,18 +7,7 @@ from typing import NamedTuple, NoReturn
 from scm_cli.errors import InputError
 from scm_cli.nonmem.control import ControlStream, Record
 from scm_cli.nonmem.numbers import read_number
-from scm_cli.nonmem.syntax import (
-    Assignment,
-    Call,
-    Expression,
-    If,
-    Name,
-    Number,
-    Operation,
-    Other,
-    Statement,
-    While,
-)
+from scm_cli.nonmem.syntax import Assignment, Call, Expression, If, Name, Number, Operation, Other, Statement, While
 
 MAX_NESTING = 100
 """Of parentheses, and of IF blocks, where each ELSE IF counts."""

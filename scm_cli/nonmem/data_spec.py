@@ -60,7 +60,7 @@ class DataSpec:
         return [name for column in self.columns if not column.dropped for name in column.names]
 
 
-def read_data_spec(control: ControlStream) -> DataSpec:
+def read_data_spec(control: ControlStream, folder: Path) -> DataSpec:
     columns = _read_columns(control)
     file, *options = _data_options(control)
     names = {name: index for index, column in enumerate(columns) for name in column.names}
@@ -94,7 +94,7 @@ def read_data_spec(control: ControlStream) -> DataSpec:
     where = control.where(file.start)
     if len(kinds) > 1:
         raise InputError(where, "$DATA has both an IGNORE list and an ACCEPT list", "Use one kind.")
-    path = control.path.parent / unquote(file.name).replace("\\", "/")
+    path = folder / unquote(file.name).replace("\\", "/")
     accept = "ACCEPT" in kinds
     return DataSpec(path, columns, comment, tuple(conditions), accept, null, records, last_year, tuple(rescale), where)
 

@@ -106,22 +106,18 @@ def read_data_text(spec: DataSpec) -> str:
     return read_input(spec.path, "the data file", MAX_MEGABYTES, spec.where)
 
 
-def clean_text(spec: DataSpec, text: str, fill: Mapping[str, str]) -> str:
-    """The file as NM-TRAN can read it, with the nulls and NAs of each column in `fill` replaced.
+def clean_text(spec: DataSpec, text: str, fills: Mapping[str, Mapping[int, str]]) -> str:
+    """The file as NM-TRAN can read it, with new items for some labels and line numbers.
 
-    Empty rows and a header that NM-TRAN would not skip are left out, and quotes are taken off.
+    Empty rows are left out, and quotes are taken off.
     """
-    positions = {spec.position(label): code for label, code in fill.items()}
+    positions = {spec.position(label): by_line for label, by_line in fills.items()}
     lines = []
-    for _, line, items in _records(spec, text):
-        if items:
-            filled = [
-                positions[index] if index in positions and item in _NULLS | _NOT_AVAILABLE else item
-                for index, item in enumerate(items)
-            ]
-            lines.append(",".join(filled) if filled != items or '"' in line else line)
-        elif _is_comment(spec, line):
-            lines.append(line)
+    for number, line, items in _records(spec, text):
+        if items and any(number in by_line for by_line in positions.values()):
+            lines.append(",".join(positions.get(index, {}).get(number, item) for index, item in enumerate(items)))
+        elif items or _is_comment(spec, line.replace('"', "")):
+            lines.append(line.replace('"', ""))
     return "\n".join(lines) + "\n"
 
 

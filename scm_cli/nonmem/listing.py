@@ -76,7 +76,9 @@ def _wants_covariance(echo: str, report: str) -> bool:
 
 def _never_started(text: str) -> Listing:
     text = re.sub(r";.*", "", text)
-    if match := re.search(r"^.*(LICENSE HAS EXPIRED|ERROR reading license|license file.*(?:invalid|corrupt)).*", text, re.M | re.I):
+    if match := re.search(
+        r"^.*(LICENSE HAS EXPIRED|ERROR reading license|license file.*(?:invalid|corrupt)).*", text, re.M | re.I
+    ):
         return Listing("licence-error", "not-run", _tidy(match[0]))
     if match := re.search(r"AN ERROR WAS FOUND.*|\(DATA ERROR\).*", text, re.DOTALL):
         return Listing("nmtran-error", "not-run", _tidy(match[0].partition("Stop Time")[0]))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -58,10 +59,12 @@ class Model:
     """The first problem of a control stream."""
 
     control: ControlStream
+    folder: Path | None = None
+    """Where a relative `$DATA` path starts from, if not from the control stream's folder."""
 
     @cached_property
     def data(self) -> DataSpec:
-        return read_data_spec(self.control)
+        return read_data_spec(self.control, self.folder or self.control.path.parent)
 
     @cached_property
     def thetas(self) -> list[Theta]:

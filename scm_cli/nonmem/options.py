@@ -39,9 +39,7 @@ def read_options(record: Record, flags: Collection[str] = (), valued: Collection
     return options
 
 
-def set_options(
-    control: ControlStream, record: Record, options: list[Option], values: dict[str, object]
-) -> list[Edit]:
+def set_options(control: ControlStream, record: Record, options: list[Option], values: dict[str, object]) -> list[Edit]:
     """Edits that give the record these values, in place where it already has the option."""
     edits = [Edit(old.start, old.end, f"{old.name}={values[old.name]}") for old in options if old.name in values]
     present = {option.name for option in options}

@@ -160,9 +160,7 @@ def _read_record(control: ControlStream, record: Record, previous: Block | None)
         values = [values[row != column] for row in range(size) for column in range(row + 1)]
         spans = spans[:1] * len(values)
     if len(values) != (needed := size * (size + 1) // 2):
-        raise InputError(
-            where, f"BLOCK({size}) has {len(values)} values", f"Give the lower triangle: {needed} values."
-        )
+        raise InputError(where, f"BLOCK({size}) has {len(values)} values", f"Give the lower triangle: {needed} values.")
     words = leading_words.union(*(item.words for item in items))
     return [_block(control, values, spans, words, [name for name in names if name])]
 

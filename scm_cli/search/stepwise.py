@@ -80,7 +80,9 @@ class _Search:
         while candidates := [each for each in self._open(scope) if each not in stashed]:
             step = self._step(tier, "forward", candidates, rules.p_forward)
             if step.selected and rules.p_stash is not None:
-                step = replace(step, stashed=stash([each for each in step.trials if each is not step.selected], rules.p_stash))
+                step = replace(
+                    step, stashed=stash([each for each in step.trials if each is not step.selected], rules.p_stash)
+                )
                 stashed.update(step.stashed)
             yield step
             if not step.selected:

@@ -89,7 +89,10 @@ class ClosedFormSystem(System):
             self.advance(SPARE + column, interval)
         rows = range(self.size)
         # Nothing flows back into the depot.
-        e = [[Jet.lift(0) if row < self._central <= col else self.state(SPARE + col)[row] for col in rows] for row in rows]
+        e = [
+            [Jet.lift(0) if row < self._central <= col else self.state(SPARE + col)[row] for col in rows]
+            for row in rows
+        ]
         factors = lu_factor([[float(row == col) - e[row][col] for col in rows] for row in rows])
         steady.write(lu_solve(factors, steady.read()))
         found = Mask.of(True)

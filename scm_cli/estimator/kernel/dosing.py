@@ -112,7 +112,9 @@ class Dosing:
         with when(compartment >= 0):
             self._amounts.write(choose(compartment.equals(i), 0, each) for i, each in enumerate(self._amounts.read()))
             for slot in span(self._infusions.used):
-                self._infusions.live[slot] = where(self._target[slot].equals(compartment), 0, self._infusions.live[slot])
+                self._infusions.live[slot] = where(
+                    self._target[slot].equals(compartment), 0, self._infusions.live[slot]
+                )
 
     def _of(self, compartment: Vector, part: Callable[[Input], Node | None]) -> Jet:
         """A parameter of the compartment that each lane doses into."""
@@ -127,7 +129,7 @@ class Dosing:
         """By the parameters in force now, which for a later dose are those of the next record."""
         inputs, compartment, code = self._kinetics.inputs, self._into[slot], self._rate[slot]
         amount = self._of(compartment, lambda each: each.bioavailability).scaled(self._amount[slot])
-        rate, duration, valid = Jet.lift(maximum(code, 0) if self._system.infused else 0), Jet.lift(0), Mask.of(True)
+        rate, duration, valid = (Jet.lift(maximum(code, 0) if self._system.infused else 0), Jet.lift(0), Mask.of(True))
         if any(each.rate for each in inputs):
             rate = choose(code.equals(_MODELLED_RATE), self._of(compartment, lambda each: each.rate), rate)
         if any(each.stated_rate or each.rate for each in inputs):

@@ -69,7 +69,9 @@ class Jet(Arithmetic):
         if not self.with_value(0).terms:
             return Jet.lift(y)
         slope = SLOPES[function](x, y)
-        second = SLOPES[function](Jet({(): x, (0,): x.lift(1)}, 1), Jet({(): y, (0,): slope}, 1)) if self.order > 1 else None
+        second = (
+            SLOPES[function](Jet({(): x, (0,): x.lift(1)}, 1), Jet({(): y, (0,): slope}, 1)) if self.order > 1 else None
+        )
         return self.chain(y, slope, second[0,] if second else x.lift(0))
 
 

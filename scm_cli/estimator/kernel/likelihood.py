@@ -104,7 +104,9 @@ class Likelihood:
         for term, value in deviance.terms.items():
             total += value
             if len(term) == 2:
-                self._accumulate(self.information, term[1] * self._n + term[0], value if term[0] == term[1] else value * 0.5)
+                self._accumulate(
+                    self.information, term[1] * self._n + term[0], value if term[0] == term[1] else value * 0.5
+                )
             else:
                 self._accumulate(self.gradient if term else self.deviance, term[0] if term else 0, value)
         self._faults.unless(total.finite, Fault.NOT_FINITE)

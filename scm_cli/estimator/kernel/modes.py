@@ -109,7 +109,9 @@ class Modes:
             subject.walk(replay=False)
             fault.value = subject.faults.code.value
             multiply(self._work, posterior.precision, subject.eta)
-            value = where(subject.faults.none, subject.likelihood.deviance[0] + inner(self._work, subject.eta), math.inf)
+            value = where(
+                subject.faults.none, subject.likelihood.deviance[0] + inner(self._work, subject.eta), math.inf
+            )
             expected = self._fraction.value * self._decrement.value
             rise = value - self._value.value
             slack = self._noise * (1 + abs(minimum(value, self._value.value)))

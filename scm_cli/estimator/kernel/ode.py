@@ -111,7 +111,9 @@ class OdeSystem(System):
                 self._watch_stiffness(remaining)
             count.value += 1
             done = last & accepted.value.nonzero
-            healthy = (count.value < MAX_STEPS) & (self._step.value > 1e-14 * self._elapsed.value + 1e-100) & ~tape().full
+            healthy = (
+                (count.value < MAX_STEPS) & (self._step.value > 1e-14 * self._elapsed.value + 1e-100) & ~tape().full
+            )
             self.faults.unless(done | healthy, Fault.SOLVER)
             keep(~done & decide(self.faults.none))
         state.flat.copy(self._y.flat)
@@ -141,7 +143,9 @@ class OdeSystem(System):
             slope = self._slope(6 if stage else 0)
             self._combine(self._stage(stage), [(slope, 1), *earlier, (by_time, h * tableaux.STIFF_D[stage])])
             self._solve(stage)
-            self._combine(self._point, [(self._y, 1), *((self._stage(j), a) for j, a in enumerate(tableaux.STIFF_A[stage]))])
+            self._combine(
+                self._point, [(self._y, 1), *((self._stage(j), a) for j, a in enumerate(tableaux.STIFF_A[stage]))]
+            )
             self._offset.put(0, self._elapsed.value + h * time)
             self._differentiate(6)
         self._combine(self._error, [(self._stage(5), 1)])
@@ -153,7 +157,9 @@ class OdeSystem(System):
         for degree in range(target.order + 1):
             places = [place for place, term in enumerate(self.terms) if len(term) == degree]
             if degree:
-                known = [Jet({t: v for t, v in jet.terms.items() if len(t) < degree}, jet.order) for jet in target.read()]
+                known = [
+                    Jet({t: v for t, v in jet.terms.items() if len(t) < degree}, jet.order) for jet in target.read()
+                ]
                 for index, row in enumerate(self._jacobian_slopes):
                     right = target[index] + dot([item.get() for item in row], known)
                     for place in places:

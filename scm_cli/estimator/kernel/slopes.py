@@ -75,7 +75,9 @@ class Slopes:
             subject.eta[eta] = mode
             self._adjoint[eta] = self._trace.value / step * 0.5
             for other in span(n):
-                correction[eta * n + other] = self._change[1 + other] / step * 0.5 - posterior.information[eta * n + other]
+                correction[eta * n + other] = (
+                    self._change[1 + other] / step * 0.5 - posterior.information[eta * n + other]
+                )
         posterior.factor(correction)
         with when(~posterior.cholesky.positive_definite):
             correction.fill(0)

@@ -9,7 +9,14 @@ from scm_cli.estimator.arithmetic import Arithmetic, polynomial
 from scm_cli.estimator.kernel.assembler import Function
 
 _FOLD = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "/=": operator.ne}
+_TESTS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "/=": operator.ne,
+}
 # ln 2 in two parts; the first has so few bits that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 

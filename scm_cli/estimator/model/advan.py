@@ -83,7 +83,9 @@ def _read_model(control: ControlStream, number: int, digits: dict[str, int]) -> 
                 raise UnsupportedError(where, f"{option.name} in $MODEL")
     size = max(size, len(names))
     if not 0 < size <= MAX_COMPARTMENTS:
-        raise InputError(control.where(record.start), f"$MODEL has {size} compartments", f"Give 1 to {MAX_COMPARTMENTS}.")
+        raise InputError(
+            control.where(record.start), f"$MODEL has {size} compartments", f"Give 1 to {MAX_COMPARTMENTS}."
+        )
 
     def default(attribute: str, name: str, first: int) -> int:
         return having[attribute][0] if having[attribute] else names.index(name) if name in names else first

@@ -62,5 +62,7 @@ def read_schedule(records: Records, advan: Advan) -> Schedule:
         after = turned_off[latest] | (~turned_on[latest] & (compartment in advan.initially_off))
         off[compartment] = np.roll(after, 1)
         if turned_off.any() and (addl[dosed == compartment] > 0).any():
-            raise UnsupportedError(data.where(int(np.argmax(turned_off))), "turning off a compartment that ADDL doses enter")
+            raise UnsupportedError(
+                data.where(int(np.argmax(turned_off))), "turning off a compartment that ADDL doses enter"
+            )
     return Schedule(events, dosed, np.where(shown == 0, advan.default_observation, shown - 1), off)

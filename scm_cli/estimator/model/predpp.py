@@ -108,7 +108,9 @@ class Predpp:
         number, find = index + 1, self.tracer.find
         rate = self._required(f"R{number}") if (rates == -1).any() else None
         duration = self._required(f"D{number}") if (rates == -2).any() else None
-        return Input(index, find(f"F{number}") or ONE, find(f"ALAG{number}") or ZERO, rate, duration, bool((rates > 0).any()))
+        return Input(
+            index, find(f"F{number}") or ONE, find(f"ALAG{number}") or ZERO, rate, duration, bool((rates > 0).any())
+        )
 
     def _prediction(self) -> Node:
         shown, prediction = self.records.derive(self.schedule.predicted), None
@@ -146,7 +148,9 @@ class Predpp:
         for name in tracer.bindings:
             if (match := re.fullmatch(r"DADT\((\d+)\)", name)) and int(match[1]) > self.advan.size:
                 raise InputError(where, f"{name} is for a compartment that $MODEL does not have", "Add it.")
-        slopes = [tracer.bindings.get(f"DADT({index + 1})", Binding(ZERO, ZERO)).value for index in range(self.advan.size)]
+        slopes = [
+            tracer.bindings.get(f"DADT({index + 1})", Binding(ZERO, ZERO)).value for index in range(self.advan.size)
+        ]
         for node in graph.leaves(slopes, "carried"):
             if tracer.bindings.get(node.key) != before.get(node.key):
                 raise UnsupportedError(where, f"a variable that $DES keeps between its calls ({node.key})")

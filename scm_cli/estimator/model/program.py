@@ -60,7 +60,7 @@ class Input:
     @property
     def timing(self) -> tuple[Node | None, ...]:
         """What decides when a dose begins and ends."""
-        return self.lag, self.rate, self.duration, self.bioavailability if self.stated_rate or self.rate else None
+        return (self.lag, self.rate, self.duration, self.bioavailability if self.stated_rate or self.rate else None)
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,9 @@ class Translation:
         for name in ("EPS", "ERR"):
             symbols |= {f"{name}({index + 1})": node for index, node in enumerate(self.epsilons)}
         for name, labels in model.parameter_names.items():
-            symbols |= {f"{name}({label})": symbols[f"{name}({index + 1})"] for index, label in enumerate(labels) if label}
+            symbols |= {
+                f"{name}({label})": symbols[f"{name}({index + 1})"] for index, label in enumerate(labels) if label
+            }
         rank = np.arange(len(data)) - data.starts[data.subject]
         derived = {
             "NEWIND": np.where(data.first, np.minimum(data.subject, 1), 2),

@@ -28,7 +28,9 @@ class Destination:
             content = path.read_bytes()
             if content and not any(mark.encode() in content for mark in (MARK, OWN_BANNER[1:])):
                 raise InputError(
-                    path, "this file was not written by scmplus and would be overwritten", "Choose another folder (--out)."
+                    path,
+                    "this file was not written by scmplus and would be overwritten",
+                    "Choose another folder (--out).",
                 )
         self.listing.parent.mkdir(parents=True, exist_ok=True)
         for path in existing:

@@ -60,7 +60,7 @@ def ext_table(number: int, result: StepResult) -> list[str]:
             roots = eigenvalues(matrix)
             rows[tables.STANDARD_ERRORS] = errors, 0
             rows[tables.EIGENVALUES] = padded(roots), 0
-            rows[tables.CONDITION_NUMBER] = padded([roots[-1] / max(roots[0], 1e-300), roots[0], roots[-1]]), 0
+            rows[tables.CONDITION_NUMBER] = (padded([roots[-1] / max(roots[0], 1e-300), roots[0], roots[-1]]), 0)
         correlations = Parameters(final.theta * 0, correlation_form(final.omega), correlation_form(final.sigma))
         rows[tables.CORRELATION_FORM] = correlations.flat(), 0
         rows[tables.FIXED] = 1.0 - result.estimated, 0
@@ -81,7 +81,9 @@ def phi_table(number: int, result: StepResult) -> list[str]:
     values = np.hstack([etas, covariances[:, np.tri(size, dtype=bool)]])
     if result.step.method == "FO":
         values[:] = 0
-    leading = [f"{number:13} {subject:12.0f}" for number, subject in enumerate(dataset.get("ID")[dataset.starts].tolist(), 1)]
+    leading = [
+        f"{number:13} {subject:12.0f}" for number, subject in enumerate(dataset.get("ID")[dataset.starts].tolist(), 1)
+    ]
     return [
         _title(number, result),
         _header(["SUBJECT_NO", "ID", *labels, "OBJ"]),

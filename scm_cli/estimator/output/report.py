@@ -38,7 +38,7 @@ def closing(seconds: float) -> list[str]:
 
 def rejection(model_text: str, message: str) -> list[str]:
     """The report of a model that could not be run, in the place where NM-TRAN puts its errors."""
-    heading = [time.ctime(), *model_text.splitlines(), "", f"{OWN_BANNER[1:]} {__version__}"]
+    heading = [time.ctime(), *model_text.splitlines(), "", f" {OWN_BANNER[1:]} {__version__}"]
     return [*heading, " AN ERROR WAS FOUND IN THE CONTROL STATEMENTS.", *(f" {line}" for line in message.splitlines())]
 
 
@@ -108,7 +108,12 @@ def _shrinkage(result: StepResult, epsilon_shrinkage: Floats | None) -> Iterator
 
 
 def _parameters(heading: str, parameters: Parameters) -> Iterator[str]:
-    yield from ("1", f" {'*' * 20}{heading:^80}{'*' * 20}", "", " THETA - VECTOR OF FIXED EFFECTS PARAMETERS   *********")
+    yield from (
+        "1",
+        f" {'*' * 20}{heading:^80}{'*' * 20}",
+        "",
+        " THETA - VECTOR OF FIXED EFFECTS PARAMETERS   *********",
+    )
     yield from _lines("", [f"TH{number + 1:2}".ljust(8) for number in range(len(parameters.theta))])
     yield from _lines("", _numbers(parameters.theta))
     for name, kind, matrix in (("OMEGA", "ETA", parameters.omega), ("SIGMA", "EPSILON", parameters.sigma)):

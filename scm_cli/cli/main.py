@@ -1,0 +1,117 @@
+"""The `scmplus` command. Each subcommand imports what it needs, so that the others start quickly."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from scm_cli import __version__
+from scm_cli.cli.exits import exit_codes
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="scmplus")
+def main() -> None:
+    """Find which patient characteristics belong in a population PK/PD model.
+
+    \b
+    To try it:
+      scmplus example phase3
+      scmplus run phase3/tiers.yaml
+    """
+
+
+@main.command()
+@click.argument("config", type=_PATH)
+@click.option("--out", type=_PATH, help="The folder for the results.  [default: CONFIG's name + -results]")
+@click.option("--method", type=click.Choice(["scm", "scm+"], case_sensitive=False), help="In place of the config's.")
+@click.option(
+    "--engine", type=click.Choice(["builtin", "nonmem"], case_sensitive=False), help="In place of the config's."
+)
+@click.option("--executor", type=click.Choice(["local"]), expose_value=False, help="Where the fits run.")
+@click.option("--jobs", type=click.IntRange(min=1), help="Fits to run at once.  [default: one a core]")
+@exit_codes()
+def run(config: Path, out: Path | None, method: str | None, engine: str | None, jobs: int | None) -> None:
+    """Run the search that CONFIG describes. The same command again resumes it."""
+    from contextlib import closing
+
+    from scm_cli.cli.terminal import Terminal, show_note
+    from scm_cli.report.text import final_summary
+    from scm_cli.workflow.search import default_folder, run_search
+
+    out = out or default_folder(config)
+    with closing(Terminal()) as terminal:
+        results = run_search(config, out, method=method, engine=engine, jobs=jobs, observer=terminal)
+    click.echo(f"\n{final_summary(results)}\nResults: {click.format_filename(out)}")
+    for warning in results["warnings"]:
+        if warning not in terminal.shown:
+            show_note(warning, "Warning")
+
+
+@main.command()
+@click.argument("config", type=_PATH)
+@exit_codes()
+def check(config: Path) -> None:
+    """Check CONFIG, and show the covariates, the scope and the code. Fits nothing."""
+    from scm_cli.cli.terminal import show_note
+    from scm_cli.config.load import load_config
+    from scm_cli.report import text
+    from scm_cli.workflow.search import checked_problem, choose_engine
+
+    loaded = load_config(config)
+    engine = choose_engine(loaded)
+    problem = checked_problem(loaded, engine)
+    tables = [text.covariate_table(problem.covariates.values()), text.scope_table(problem.scope)]
+    click.echo("\n\n".join([f"Engine: {engine}", *tables, text.code_listing(problem.renderer)]))
+    for note in problem.notes:
+        show_note(note)
+
+
+@main.command()
+@click.argument("model", type=_PATH)
+@click.option("--out", type=_PATH, help="The folder for the output files.  [default: MODEL's]")
+@click.option("--at", type=_PATH, metavar="FILE.ext", help="Only evaluate the OFV at this file's final estimates.")
+@exit_codes()
+def fit(model: Path, out: Path | None, at: Path | None) -> None:
+    """Fit one control stream with the built-in estimator."""
+    from scm_cli.report.run import describe_run, run_summary
+    from scm_cli.workflow.fit import fit_file
+
+    def progress(iteration: int, ofv: float) -> None:
+        if sys.stderr.isatty() or iteration % 10 == 0:
+            click.echo(f"Iteration {iteration:3}: OFV {ofv:.3f}", err=True)
+
+    listing, notices = fit_file(model, out, at, progress)
+    for notice in notices:
+        click.echo(f"Note: {notice}", err=True)
+    described = describe_run(listing)
+    click.echo(f"{run_summary(described)}\nListing: {click.format_filename(listing)}")
+    if described["ofv"] is None and described["status"] != "no-estimation":
+        sys.exit(1)
+
+
+@main.command()
+@click.argument("listing", type=_PATH)
+@click.option("--json", "as_json", is_flag=True, help="Write JSON, for scripts.")
+@exit_codes()
+def inspect(listing: Path, as_json: bool) -> None:
+    """Show how a NONMEM run ended: status, OFV and estimates."""
+    from scm_cli.report.run import describe_run, run_summary
+
+    described = describe_run(listing)
+    click.echo(json.dumps(described, indent=2) if as_json else run_summary(described))
+
+
+@main.command()
+@click.argument("name")
+@click.argument("folder", type=_PATH, required=False)
+@exit_codes()
+def example(name: str, folder: Path | None) -> None:
+    """Copy the example NAME (phase3 or theophylline) into FOLDER, by default ./NAME."""
+    from scm_cli.workflow.examples import copy_example
+
+    for path in copy_example(name, folder or Path(name)):
+        click.echo(click.format_filename(path))

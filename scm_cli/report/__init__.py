@@ -1,0 +1,1 @@
+"""What a search or a fit leaves for people and scripts to read."""

@@ -1,0 +1,178 @@
+"""`results.json` and `steps.csv`."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from scm_cli import __version__
+from scm_cli.config.schema import Config
+from scm_cli.covariates.candidate import Renderer
+from scm_cli.covariates.statistics import Covariate
+from scm_cli.files import write_text
+from scm_cli.relations import Relation
+from scm_cli.runs.attempts import SAME_OFV, Attempt
+from scm_cli.runs.engines import Engine
+from scm_cli.runs.fitter import ModelFitter
+from scm_cli.runs.folder import FORMAT_VERSION, RESULTS, STEPS
+from scm_cli.search import stepwise
+from scm_cli.search.steps import Step, Trial
+
+_STEP_COLUMNS = ["step", "tier", "direction", "retest", "parent_ofv"]
+_TRIAL_COLUMNS = [
+    *["parameter", "covariate", "level", "form", "ofv", "delta_ofv", "df", "p_value", "log10_p"],
+    *["status", "decision", "folder"],
+]
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    config: Config
+    engine: Engine
+    renderer: Renderer
+    covariates: Mapping[str, Covariate]
+    notes: list[str]
+    fitter: ModelFitter
+    path: stepwise.Path
+    final: Attempt
+
+
+def summarise(record: SearchRecord, out: Path) -> dict[str, Any]:
+    models, final = record.fitter.models, record.final
+    attempts = [attempt for model in models.values() for attempt in model.attempts]
+    return {
+        "format_version": FORMAT_VERSION,
+        "scmplus_version": __version__,
+        "engine": record.engine.name,
+        "method": record.config.method,
+        "base_ofv": models[frozenset()].best.ofv,
+        "final_ofv": record.path.final_ofv,
+        "models_run": len(models),
+        "refits": len(attempts) - len(models),
+        "function_evaluations": sum(attempt.evaluations for attempt in attempts),
+        "warnings": [*record.notes, *_warnings(record)],
+        "final_relations": list(_final_relations(record)),
+        "final_fit": {
+            "ofv": final.ofv,
+            "status": final.status,
+            "covariance_status": final.result.listing.covariance_status if final.result else None,
+        },
+        "covariates": [_covariate(each, record.config) for each in record.covariates.values()],
+        "steps": [_step(step, record.fitter, out) for step in record.path.steps],
+    }
+
+
+def write_results(results: dict[str, Any], out: Path) -> None:
+    rows = [
+        {"step": number, **step, **trial}
+        for number, step in enumerate(results["steps"], 1)
+        for trial in step["candidates"]
+    ]
+    table = pd.DataFrame(rows, columns=_STEP_COLUMNS + _TRIAL_COLUMNS, dtype=object)
+    write_text(out / STEPS, table.to_csv(index=False, lineterminator="\n"))
+    write_text(out / RESULTS, json.dumps(results, indent=2, allow_nan=False) + "\n")
+
+
+def decision(step: Step, trial: Trial) -> str:
+    if trial is step.selected:
+        return "added" if step.direction == "forward" else "removed"
+    if trial.relation in step.stashed:
+        return "stashed"
+    if trial.is_significant(step.alpha) and (trial.outcome.sound or step.direction == "forward"):
+        return "significant"
+    return "not significant" if trial.outcome.sound else "undecided"
+
+
+def _code(value: float | None) -> float | None:
+    return int(value) if value is not None and value.is_integer() else value
+
+
+def _relation(relation: Relation) -> dict[str, Any]:
+    return {
+        "parameter": relation.parameter,
+        "covariate": relation.covariate,
+        "level": _code(relation.level),
+        "form": relation.form,
+    }
+
+
+def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
+    candidates = [
+        {
+            **_relation(trial.relation),
+            "ofv": trial.outcome.ofv,
+            "delta_ofv": None if trial.outcome.ofv is None else trial.outcome.ofv - step.parent_ofv,
+            "df": trial.relation.df,
+            "p_value": None if trial.log_p is None else math.exp(trial.log_p),
+            "log10_p": None if trial.log_p is None else trial.log_p / math.log(10),
+            "status": trial.outcome.status,
+            "decision": decision(step, trial),
+            "folder": fitter.models[trial.model].best.folder.relative_to(out).as_posix(),
+        }
+        for trial in step.trials
+    ]
+    return {
+        "tier": step.tier,
+        "direction": step.direction,
+        "retest": step.retest,
+        "alpha": step.alpha,
+        "parent_ofv": step.parent_ofv,
+        "selected": _relation(step.selected.relation) if step.selected else None,
+        "candidates": candidates,
+    }
+
+
+def _final_relations(record: SearchRecord) -> Iterator[dict[str, Any]]:
+    searched = record.fitter.models[record.path.final].best
+    refitted = record.final.ofv is not None and record.final.ofv < record.path.final_ofv + SAME_OFV
+    result = (record.final if refitted else searched).result
+    assert result
+    for relation, numbers in record.renderer.theta_numbers(record.path.final).items():
+        yield {
+            **_relation(relation),
+            "tier": relation.tier,
+            "estimates": [result.estimates[f"THETA{number}"] for number in numbers],
+            "standard_errors": [result.standard_errors.get(f"THETA{number}") for number in numbers],
+            "fixed": relation.df == 0,
+            "thetas": list(numbers),
+            "reference": _code(record.covariates[relation.covariate].reference),
+        }
+
+
+def _covariate(covariate: Covariate, config: Config) -> dict[str, Any]:
+    plain = ("name", "kind", "reference", "minimum", "median", "maximum", "subjects_missing", "varies_within_subject")
+    return {
+        **{name: getattr(covariate, name) for name in plain},
+        "label": config.covariates.labels.get(covariate.name),
+        "unit": config.covariates.units.get(covariate.name),
+        "levels": [
+            {"level": _code(level.code), "codes": list(map(_code, level.codes)), "subjects": level.subjects}
+            for level in covariate.levels
+        ],
+    }
+
+
+def _warnings(record: SearchRecord) -> Iterator[str]:
+    path, final = record.path, record.final
+    if not (base := record.fitter.models[frozenset()].outcome).sound:
+        yield f"the base model did not converge ({base.status}), so every drop from it may be too large"
+    for number, step in enumerate(path.steps, 1):
+        if bad := [f"{each.relation} ({each.outcome.status})" for each in step.trials if not each.outcome.sound]:
+            yield f"step {number} has no sound fit for {', '.join(bad)}"
+    if final.ofv is None:
+        yield f"final/model.mod gave no OFV ({final.status}): {final.message}"
+    elif abs(final.ofv - path.final_ofv) > SAME_OFV:
+        yield f"final/model.mod has the OFV {final.ofv:.3f} when refitted, but had {path.final_ofv:.3f} in the search"
+    if final.result and final.result.listing.covariance_status not in ("successful", "not-requested"):
+        yield f"the covariance step of final/model.mod ended as {final.result.listing.covariance_status}"
+    coefficients = record.fitter.estimates(record.fitter.models[path.final])
+    for relation, values in coefficients.coefficients.items() if coefficients else ():
+        for theta, value in zip(record.renderer.effects[relation].thetas, values, strict=True):
+            if not theta.fixed and any(
+                math.isclose(value, bound, rel_tol=1e-3) for bound in (theta.lower, theta.upper)
+            ):
+                yield f"the coefficient of {relation} is on its bound ({value:g}); another form may suit it better"

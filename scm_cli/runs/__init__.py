@@ -1,0 +1,1 @@
+"""Running fits: the run folder, the engines, and the processes."""

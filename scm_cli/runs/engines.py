@@ -1,0 +1,68 @@
+"""The programs that fit a control stream. Both leave NONMEM's files in the fit's folder."""
+
+import os
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from scm_cli.errors import InputError
+from scm_cli.runs.local import Job
+
+STEM = "model"
+MODEL, LISTING = f"{STEM}.mod", f"{STEM}.lst"
+
+_SCRATCH = re.compile(
+    r"FCON|FDATA(\.csv)?|FSTREAM|FREPORT|FSIZES|FSUBS.*|fsubs.*|FLIB|FORIG|FREPL|FWARN|FWORK|INTER|LINKC?\.LNK"
+    r"|PRSIZES\.f90|prsizes\..*|nmprd4p\.mod|nonmem(\.exe)?|temp_dir|worker\d+|.*\.set|trash\..*|garbage\.out"
+    r"|compile\.lnk|g?fortran\.txt|ifort\.txt|nmpathlist\.txt|FILE\d\d|WK_.*"
+)
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    """`builtin` or `nonmem`."""
+    command: tuple[str, ...] = ()
+    """NONMEM's script, then its options."""
+
+    def __str__(self) -> str:
+        return f"nonmem ({self.command[0]})" if self.command else "builtin (scmplus's own estimator, not NONMEM)"
+
+    def job(self, folder: Path) -> Job:
+        if self.command:
+            return Job(folder, (self.command[0], MODEL, LISTING, *self.command[1:]))
+        return Job(folder, (sys.executable, "-P", "-m", "scm_cli.runs.worker"), resident=True)
+
+    def tidy(self, folder: Path) -> None:
+        """Clear away NONMEM's scratch files, which come to tens of megabytes a run."""
+        for path in folder.iterdir() if self.command else ():
+            if _SCRATCH.fullmatch(path.name):
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def find_nmfe() -> str | None:
+    """The newest `nmfe` in the first folder on PATH that has one."""
+    for folder in os.get_exec_path():
+        scripts = [path for path in Path(folder).glob("nmfe*") if re.fullmatch(r"nmfe[\d._]*(\.bat)?", path.name)]
+        if runnable := [path for path in scripts if path.is_file() and os.access(path, os.X_OK)]:
+            return str(max(runnable).absolute())
+    return None
+
+
+def nonmem_engine(command: str | None, options: list[str], folder: Path, where: object) -> Engine:
+    """A command with a folder in it is relative to `folder`; a bare name is looked for on PATH and beside Python."""
+    if command is None:
+        found = find_nmfe()
+    elif Path(command).name != command:
+        found = shutil.which(folder.absolute() / Path(command).expanduser())
+    else:
+        found = shutil.which(command) or shutil.which(command, path=Path(sys.executable).parent)
+    if found is None:
+        raise InputError(
+            where,
+            f"cannot find a program {command} that may be run" if command else "found no nmfe script on PATH",
+            "Name NONMEM's script, as in engine: {name: nonmem, command: /opt/nm75/run/nmfe75}, or use engine: builtin.",
+        )
+    return Engine("nonmem", (str(Path(found).absolute()), *options))

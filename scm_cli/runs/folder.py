@@ -1,0 +1,105 @@
+"""The folder of one search: its owner, its journal of finished fits, and its copy of the data."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from scm_cli import __version__
+from scm_cli.errors import InputError
+from scm_cli.files import encode, write_text
+from scm_cli.runs.engines import Engine
+
+FORMAT_VERSION = 1
+_MANIFEST, _JOURNAL, _LOCK = "scmplus.json", "journal.jsonl", "scmplus.lock"
+RESULTS, STEPS, FINAL = "results.json", "steps.csv", "final"
+
+
+def digest(*texts: str) -> str:
+    return hashlib.sha256(encode("\0".join(texts))).hexdigest()
+
+
+def read_manifest(path: Path) -> dict[str, Any] | None:
+    """None for a folder that is new or empty. Any other that is not a search's is refused."""
+    if not path.exists() or (path.is_dir() and all(each.name.startswith("scmplus.") for each in path.iterdir())):
+        return None
+    try:
+        manifest: dict[str, Any] = json.loads((path / _MANIFEST).read_bytes())
+        newer = manifest["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(path, "this exists and is not the folder of a search", "Choose another with --out.") from None
+    if newer:
+        raise InputError(path, "a later version of scmplus wrote this folder", "Upgrade, or choose another with --out.")
+    return manifest
+
+
+def engine_of(path: Path) -> Engine | None:
+    manifest = read_manifest(path)
+    return Engine(manifest["engine"], tuple(manifest["command"])) if manifest else None
+
+
+class RunFolder:
+    def __init__(self, path: Path, engine: Engine, model_text: str, data_text: str) -> None:
+        self.path = path
+        data_hash = digest(data_text)
+        self.data = f"data/{data_hash[:12]}.csv"
+        self.inputs = digest(data_hash, engine.name, *engine.command[:1])
+        """What a fit depends on besides its control stream."""
+        self.moved_to: Path | None = None
+        """Where the results for another model, data set or engine were put."""
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "scmplus_version": __version__,
+            "engine": engine.name,
+            "command": list(engine.command),
+            "model_sha256": digest(model_text),
+            "data_sha256": data_hash,
+        }
+        earlier = read_manifest(path)
+        if earlier and any(earlier[key] != manifest[key] for key in ("engine", "model_sha256", "data_sha256")):
+            self._set_results_aside()
+        write_text(path / _MANIFEST, json.dumps(manifest, indent=2) + "\n")
+        for name in ("data", "models"):
+            (path / name).mkdir(exist_ok=True)
+        write_text(path / self.data, data_text)
+        self._finished: dict[tuple[str, int], str] = {}
+        (path / _JOURNAL).touch()
+        for line in (path / _JOURNAL).read_bytes().splitlines():
+            # A driver that was killed may have left half a line.
+            with suppress(ValueError):
+                entry = json.loads(line)
+                self._finished[entry["key"], entry["attempt"]] = entry["folder"]
+
+    def _set_results_aside(self) -> None:
+        if results := [self.path / name for name in (RESULTS, STEPS, FINAL) if (self.path / name).exists()]:
+            self.moved_to = next(path for number in count(1) if not (path := self.path / f"earlier-{number}").exists())
+            self.moved_to.mkdir()
+            for path in results:
+                path.rename(self.moved_to / path.name)
+
+    def finished(self, key: str, attempt: int) -> Path | None:
+        folder = self._finished.get((key, attempt))
+        return self.path / folder if folder else None
+
+    def record(self, key: str, attempt: int, folder: Path, status: str, ofv: float | None) -> None:
+        name = self._finished[key, attempt] = folder.relative_to(self.path).as_posix()
+        entry = {"key": key, "attempt": attempt, "folder": name, "status": status, "ofv": ofv}
+        with (self.path / _JOURNAL).open("a", encoding="utf-8") as journal:
+            journal.write(json.dumps(entry) + "\n")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The system drops the lock when its holder dies, so a stale one never blocks."""
+    read_manifest(path)
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(path / _LOCK, timeout=0):
+            yield
+    except Timeout:
+        raise InputError(path, "another search is running in this folder", "Wait for it, or use --out.") from None

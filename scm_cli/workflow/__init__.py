@@ -1,0 +1,1 @@
+"""Whole jobs, put together from the other packages. This is the Python interface."""
