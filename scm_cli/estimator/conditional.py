@@ -29,6 +29,8 @@ class Modes:
     density: Floats
     """-2 log of the joint density of data and ETAs, but for a constant."""
     faults: Floats
+    squares: Floats
+    """Of the weighted residuals and ETAs. At good estimates it is about the number of observations."""
 
 
 class Conditional:
@@ -68,26 +70,20 @@ class Conditional:
             etas = start.etas.copy()
         else:
             etas = self._zeros(self.n) if start is None else self.layout.to_lanes(start)
-        omega, covariances, results = self.omega(parameters), self._zeros(self.n**2), self._zeros(3)
+        omega, covariances, results = self.omega(parameters), self._zeros(self.n**2), self._zeros(4)
         precision = np.linalg.inv(omega)
         self._run(
             "modes", precision=precision, etas=etas, corrections=corrections, covariances=covariances, results=results
         )
-        share, density, faults = self.layout.from_lanes(results).T
+        share, density, faults, squares = self.layout.from_lanes(results).T
         ofv = np.where(np.isfinite(share) & (faults == 0), share + np.linalg.slogdet(omega)[1], np.inf)
-        return Modes(etas, covariances, corrections, ofv, np.where(np.isfinite(ofv), density, np.inf), faults)
+        return Modes(etas, covariances, corrections, ofv, np.where(np.isfinite(ofv), density, np.inf), faults, squares)
 
-    def best_of(self, first: Modes, second: Modes, margin: Floats | float = 0.0) -> Modes:
-        """For each subject the more likely mode; the second must win by the margin."""
-        better = second.density < first.density - margin
+    def merged(self, first: Modes, second: Modes, better: Bools) -> Modes:
+        """The second's modes for the subjects where it is `better`, and the first's for the rest."""
         in_lanes = better[self.layout.subject_at][:, None, :]
-        return Modes(
-            *(
-                np.where(in_lanes, getattr(second, name), getattr(first, name))
-                for name in ("etas", "covariances", "corrections")
-            ),
-            *(np.where(better, getattr(second, name), getattr(first, name)) for name in ("ofv", "density", "faults")),
-        )
+        pairs = zip(vars(first).values(), vars(second).values(), strict=True)
+        return Modes(*(np.where(in_lanes if old.ndim > 1 else better, new, old) for old, new in pairs))
 
     def etas(self, modes: Modes) -> Floats:
         return self.layout.from_lanes(modes.etas)

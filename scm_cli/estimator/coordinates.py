@@ -1,5 +1,7 @@
 """The coordinates in which the optimiser moves: free, box-bounded, and logarithmic for what is positive."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from scm_cli.arrays import Bools, Floats, Ints
@@ -28,8 +30,8 @@ class _Factor:
             where = model.control.where(block.offset)
             raise InputError(where, "the zeros in this block do not form a band", "Give them small initial values.")
 
-    def coordinates(self, matrix: Floats) -> Floats:
-        values = np.linalg.cholesky(matrix[self.copies[0], self.copies[0]])[self.rows, self.columns]
+    def coordinates(self, block: Floats) -> Floats:
+        values = np.linalg.cholesky(block)[self.rows, self.columns]
         values[self.diagonal] = np.log(values[self.diagonal])
         return np.asarray(values, dtype=float)
 
@@ -43,10 +45,10 @@ class _Factor:
 class Coordinates:
     def __init__(self, model: Model, start: Parameters) -> None:
         self._start = start
-        for theta in model.thetas:
-            if np.isnan(theta.initial):
-                raise UnsupportedError(model.control.where(theta.span[0]), "a THETA with no initial value", "Give one.")
-        thetas = [theta for theta in model.thetas if not theta.fixed]
+        for item in model.thetas:
+            if np.isnan(item.initial):
+                raise UnsupportedError(model.control.where(item.span[0]), "a THETA with no initial value", "Give one.")
+        thetas = [each for each in model.thetas if not each.fixed]
         self._thetas: Ints = np.flatnonzero([not theta.fixed for theta in model.thetas])
         lower, upper = np.array([(theta.lower, theta.upper) for theta in thetas]).reshape(-1, 2).T
         self._positive: Bools = lower >= 0
@@ -66,7 +68,9 @@ class Coordinates:
         theta = np.clip(start.theta[self._thetas], np.where(lower == 0, 1e-300, lower), upper)
         with np.errstate(divide="ignore", invalid="ignore"):
             lower, theta, upper = (np.where(self._positive, np.log(each), each) for each in (lower, theta, upper))
-        self.start: Floats = np.concatenate([theta, *(f.coordinates(getattr(start, f.matrix)) for f in self._factors)])
+        self.start: Floats = np.concatenate(
+            [theta, *(f.coordinates(getattr(start, f.matrix)[f.copies[0], f.copies[0]]) for f in self._factors)]
+        )
         self._is_theta = np.arange(size) < len(thetas)
         self.unit: Floats = np.where(self._is_theta, 1.0, 0.5)
         """The change of a logarithmic coordinate that multiplies its parameter by e."""
@@ -117,6 +121,20 @@ class Coordinates:
         limit = scale * np.where(self.logarithmic, _LOG_STEP, 1)
         down, up = (np.where(gap > 1e-3 * scale, 0.9 * gap, gap) for gap in (x - self.lower, self.upper - x))
         return -np.minimum(limit, down), np.minimum(limit, up)
+
+    def widened(self, x: Floats, sunk: Bools, flat_gradient: Floats) -> Iterator[Floats]:
+        """For each block with a `sunk` coordinate, points with more variance along its most promising axis."""
+        gradients = Parameters.from_labelled(dict(zip(self._start.labels(), flat_gradient.tolist(), strict=True)))
+        for factor in self._factors:
+            if factor.size > 1 and sunk[factor.place].any():
+                gradient = sum(getattr(gradients, factor.matrix)[rows, rows] for rows in factor.copies)
+                values, vectors = np.linalg.eigh((gradient + np.diag(np.diag(gradient))) / 2)
+                block = factor.root(x) @ factor.root(x).T
+                for share in (1e-3, 1e-2, 0.1) if values[0] < 0 else ():
+                    extra = np.outer(vectors[:, 0], vectors[:, 0]) + 1e-3 * np.eye(factor.size)
+                    wider = x.copy()
+                    wider[factor.place] = factor.coordinates(block + share * np.trace(block) * extra)
+                    yield wider
 
     def near_boundary(self, x: Floats) -> Bools:
         """On a bound, or fallen to a thousandth of where it started."""

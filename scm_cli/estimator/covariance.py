@@ -49,7 +49,7 @@ def _natural_hessian(position: Position) -> Floats:
     the minimum.
     """
     coordinates, x = position.coordinates, position.x
-    gradient = position.objective.scores(position.point).sum(axis=0)
+    gradient = position.flat_gradient
     steps = 1e-5 * coordinates.scale(x)
     bends = [gradient @ (coordinates.jacobian(x + step) - coordinates.jacobian(x - step)) for step in np.diag(steps)]
     return position.hessian(central=True) - np.array(bends).reshape(len(x), len(x)) / (2 * steps[:, None])

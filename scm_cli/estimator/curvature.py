@@ -6,6 +6,8 @@ from scm_cli.arrays import Floats
 from scm_cli.estimator.surface import Position
 
 _MEMORY = 8
+_FAR = 2.0
+"""A step that gains more OFV than this for each subject came from where the curvature is quite another."""
 _RIDGE = 1e-3
 """For a change of a parameter by its own size. It keeps one that the data say nothing about from wandering."""
 
@@ -37,7 +39,9 @@ class Curvature:
     def learn(self, before: Position, after: Position) -> None:
         step, change = after.x - before.x, after.gradient - before.gradient
         self.age += 1
-        if self._measured is None:
+        if before.ofv - after.ofv > _FAR * len(after.scores):
+            self.reset()
+        elif self._measured is None:
             self._steps = [*self._steps, (step, change)][-_MEMORY:]
         else:
             self._measured = _bfgs(self._measured, step, change)
@@ -45,7 +49,8 @@ class Curvature:
     def at(self, position: Position) -> Floats:
         if self._measured is not None:
             return self._measured
-        matrix = position.outer_product
+        # A score grows with the residuals, but the curvature does not.
+        matrix = position.scores.T @ (position.scores / position.objective.misfit(position.point)[:, None]) / 2
         subjects, size = position.scores.shape
         # With few subjects the outer product is near singular, so it is drawn towards its diagonal.
         matrix = matrix + np.diag(np.diag(matrix) * min(size / subjects, 1) ** 2 / 4 + _ridge(position))

@@ -40,6 +40,7 @@ class Objective:
         self.mixture = Mixture(translation, indices)
         self.noise = noise(program)
         self.evaluations = 0
+        self._observations = np.add.reduceat(translation.observed, self.records.dataset.starts, dtype=int)
 
     @property
     def switches_in_time(self) -> bool:
@@ -57,14 +58,15 @@ class Objective:
         for index, settings in enumerate(self.mixture.settings):
             modes = conditional.modes(parameters, settings, start.modes[index] if isinstance(start, Point) else start)
             if start is not None and not np.isfinite(modes.ofv).all():
-                modes = conditional.best_of(modes, conditional.modes(parameters, settings))
+                modes = conditional.merged(modes, conditional.modes(parameters, settings), np.isinf(modes.ofv))
             found.append(modes)
         return self._point(parameters, found)
 
-    def explore(self, point: Point) -> Point:
+    def explore(self, point: Point, least_gain: float = _DISTINCT) -> Point:
         """The point with better modes wherever a search from elsewhere finds them; if nowhere, the point itself.
 
         The starts are 0, then fixed draws from OMEGA: a few, and more only if some subject has several modes.
+        Of two modes the one with the lower OFV is better, as it holds more of the likelihood.
         """
         conditional, parameters = self.conditional, point.parameters
         if self.program.method == "FO" or not conditional.n:
@@ -79,13 +81,32 @@ class Objective:
                 if count > _FIRST_STARTS and not several:
                     break
                 other = conditional.modes(parameters, settings, np.repeat(start, self.records.subjects, axis=0))
-                margin = _DISTINCT + 100 * self.noise * np.abs(np.nan_to_num(best.density, posinf=0))
-                better = other.density < best.density - margin
-                several |= bool((better | (other.density > best.density + margin)).any())
+                noise = 100 * self.noise * np.abs(np.nan_to_num(best.density, posinf=0))
+                better = other.ofv < best.ofv - least_gain - noise
+                if self.program.method == "LAPLACE":
+                    # A mode that is about to vanish has a Hessian near 0, and a low OFV that means nothing.
+                    better &= other.density < best.density - _DISTINCT
+                several |= bool((better | (other.density > best.density + _DISTINCT + noise)).any())
                 improved |= bool(better.any())
-                best = conditional.best_of(best, other, margin) if better.any() else best
+                best = conditional.merged(best, other, better) if better.any() else best
             found.append(best)
         return self._point(parameters, found) if improved else point
+
+    def misfit(self, point: Point) -> Floats:
+        """For each subject, how many times its squared residuals exceed what chance allows; at least 1."""
+        squares = np.nan_to_num([modes.squares for modes in point.modes], nan=np.inf).min(axis=0)
+        return np.asarray(np.maximum(squares / (2 * self._observations + 2), 1))
+
+    def flatness(self, point: Point) -> Floats:
+        """For each subject, about how many times wider than OMEGA its posterior variance is where it is widest.
+
+        Only under Laplace can this pass the number of ETAs. As it grows without limit, the OFV falls without limit.
+        """
+        if self.program.method != "LAPLACE":
+            return np.zeros(self.records.subjects)
+        precision = np.linalg.inv(self.conditional.omega(point.parameters))
+        traces = [np.einsum("ij,sji->s", precision, self.conditional.covariances(modes)) for modes in point.modes]
+        return np.asarray(np.max(traces, axis=0))
 
     def _point(self, parameters: Parameters, modes: list[Modes]) -> Point:
         shares = np.array([each.ofv for each in modes])

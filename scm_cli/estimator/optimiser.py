@@ -8,15 +8,19 @@ import numpy as np
 
 from scm_cli.arrays import Floats
 from scm_cli.estimator.curvature import Curvature, bounded_step
-from scm_cli.estimator.surface import Position
+from scm_cli.estimator.surface import MAX_FLATNESS, Position
 
-Ending = Literal["converged", "rough", "exhausted"]
-"""`rough`: the gradient points on, but no point nearby is better, as happens where the OFV has a kink or jump."""
+Ending = Literal["converged", "rough", "singular", "exhausted"]
+"""`rough`: the gradient points on, but no point nearby is better, as happens where the OFV has a kink or jump.
+`singular`: it points to where a subject's Hessian is singular."""
 
 _WORTHWHILE = 1e-3
 """A check that gains less OFV than this does not reopen the search."""
 _NEGLIGIBLE = 1e-2
+_WORTH_REVIVING = 0.1
+"""Information on the logarithm of a parameter, below which the parameter has all but vanished."""
 _EXPLORE_EVERY = 10
+_BOLD, _CAUTION = 0.2, 1.0
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,7 @@ def minimise(position: Position, limits: Limits, on_iteration: Callable[[Positio
     on_iteration(position)
     while size:
         matrix = curvature.at(position)
-        step = bounded_step(matrix, position.gradient, *position.coordinates.reach(position.x))
-        promised = -(position.gradient @ step + step @ matrix @ step / 2)
+        step, promised = _propose(position, matrix)
         digits = float(-np.log10(np.max(np.abs(step) / position.coordinates.scale(position.x), initial=1e-15)))
         if objective.evaluations - spent >= limits.evaluations:
             return Minimum(position, "exhausted", digits)
@@ -62,17 +65,31 @@ def minimise(position: Position, limits: Limits, on_iteration: Callable[[Positio
             curvature.measure(position)
             continue
         else:
-            rough = promised > max(_NEGLIGIBLE, 10 * tolerance)
+            rough = bool(promised > max(_NEGLIGIBLE, 10 * tolerance))
+            if rough and objective.flatness(position.point).max() > MAX_FLATNESS / 10:
+                return Minimum(position, "singular", digits)
             better = _second_opinion(position, matrix, rough)
             if not better:
                 return Minimum(position, "rough" if rough else "converged", digits)
             curvature.reset()
         iteration += 1
-        if iteration % _EXPLORE_EVERY == 0 and (explored := better.explored()).ofv < better.ofv:
-            better = explored
+        if iteration % _EXPLORE_EVERY == 0:
+            better = better.explored()
         gain, position = position.ofv - better.ofv, better
         on_iteration(position)
     return Minimum(position.explored(), "converged", 15.0)
+
+
+def _propose(position: Position, matrix: Floats) -> tuple[Floats, float]:
+    """A step, and what the quadratic model promises for its best one."""
+    reach, scale = position.coordinates.reach(position.x), position.coordinates.scale(position.x)
+    step = bounded_step(matrix, position.gradient, *reach)
+    promised = -float(position.gradient @ step + step @ matrix @ step / 2)
+    if np.abs(step / scale).max() > _BOLD:
+        # A parameter may change manyfold only if that brings a good share of the gain. Otherwise the first
+        # steps fling the least informed parameters into the basin of some other minimum.
+        step = bounded_step(matrix + np.diag(_CAUTION * promised / scale**2), position.gradient, *reach)
+    return step, promised
 
 
 def _line_search(start: Position, step: Floats) -> Position | None:
@@ -91,30 +108,30 @@ def _line_search(start: Position, step: Floats) -> Position | None:
 def _extend(start: Position, best: Position, step: Floats) -> Position:
     """Far from the minimum the outer product overstates the curvature, and steps fall short."""
     lower, upper = start.coordinates.reach(start.x)
-    while True:
-        step = np.clip(2.5 * step, lower, upper)
-        if np.allclose(start.x + step, best.x, rtol=1e-12, atol=0):
-            return best
+    share = float(np.max(np.abs(step) / np.maximum(np.where(step > 0, upper, -lower), 1e-300)))
+    while share < 0.8:
+        growth = min(2.5, 1 / share)
+        step, share = step * growth, share * growth
         trial = start.moved(step)
         if not trial.ofv < best.ofv:
-            return best
+            break
         best = trial
+    return best
 
 
 def _second_opinion(position: Position, matrix: Floats, rough: bool) -> Position | None:
     """A better position than the one at which the search has come to rest, from looking further afield."""
-    # More likely modes stand, even if the OFV is higher with them.
     if (explored := position.explored()) is not position:
         return explored
     blind = not np.diag(position.outer_product).all() or position.objective.switches_in_time
-    return _revive(position) or (_poll(position, matrix) if rough or blind else None)
+    return _revive(position) or _revive_blocks(position) or (_poll(position, matrix) if rough or blind else None)
 
 
 def _revive(position: Position) -> Position | None:
     """On the log scale, a parameter that has sunk to nothing has no gradient to bring it back. Try larger values."""
     coordinates = position.coordinates
     information = np.diag(position.outer_product) * coordinates.unit**2
-    for index in np.flatnonzero(coordinates.logarithmic & (information < _NEGLIGIBLE)):
+    for index in np.flatnonzero(coordinates.logarithmic & (information < _WORTH_REVIVING)):
         best = trial = position
         step = np.eye(len(position.x))[index] * coordinates.unit[index] * np.log(30)
         for _ in range(10):
@@ -125,6 +142,15 @@ def _revive(position: Position) -> Position | None:
         if best.ofv < position.ofv - _WORTHWHILE:
             return best
     return None
+
+
+def _revive_blocks(position: Position) -> Position | None:
+    """A block that has become singular can be stuck too, though the OFV falls if variance is added along some axis."""
+    coordinates = position.coordinates
+    sunk = coordinates.logarithmic & (np.diag(position.outer_product) * coordinates.unit**2 < _WORTH_REVIVING)
+    trials = [position.moved(x - position.x) for x in coordinates.widened(position.x, sunk, position.flat_gradient)]
+    best = min(trials, key=lambda trial: trial.ofv, default=position)
+    return best if best.ofv < position.ofv - _WORTHWHILE else None
 
 
 def _poll(position: Position, matrix: Floats) -> Position | None:

@@ -18,6 +18,9 @@ from scm_cli.estimator.settings import Step
 from scm_cli.estimator.surface import Position
 from scm_cli.nonmem.model import Parameters
 
+_GROSSLY_BETTER = 4.0
+"""An evaluation keeps the modes that are found from 0, as NONMEM does, unless others lower the OFV by this much."""
+
 Progress = Callable[[int, float], None]
 """Is told each iteration's number and OFV."""
 
@@ -67,7 +70,7 @@ def run_step(
     searching = step.limits.evaluations > 0
     point = objective.evaluate(coordinates.parameters(coordinates.start) if searching else start, etas)
     if not np.isfinite(point.ofv) or (etas is None and not searching):
-        point = objective.explore(point)
+        point = objective.explore(point, _GROSSLY_BETTER)
     result = StepResult(step, objective, coordinates.estimated, point)
     if result.failed:
         return result

@@ -1,6 +1,6 @@
 """The objective function over the optimiser's coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,9 @@ import numpy as np
 from scm_cli.arrays import Floats
 from scm_cli.estimator.coordinates import Coordinates
 from scm_cli.estimator.objective import Objective, Point
+
+MAX_FLATNESS = 1000
+"""The search goes no nearer than this to a point where the Laplace approximation breaks down."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +25,17 @@ class Position:
         return self.point.ofv
 
     @cached_property
+    def _flat_scores(self) -> Floats:
+        return np.nan_to_num(self.objective.scores(self.point), posinf=0, neginf=0)
+
+    @property
+    def flat_gradient(self) -> Floats:
+        return np.asarray(self._flat_scores.sum(axis=0))
+
+    @cached_property
     def scores(self) -> Floats:
         """[subject, coordinate]"""
-        return np.nan_to_num(self.objective.scores(self.point) @ self.coordinates.jacobian(self.x), posinf=0, neginf=0)
+        return self._flat_scores @ self.coordinates.jacobian(self.x)
 
     @cached_property
     def gradient(self) -> Floats:
@@ -38,6 +49,8 @@ class Position:
     def moved(self, step: Floats) -> "Position":
         x = np.clip(self.x + step, self.coordinates.lower, self.coordinates.upper)
         point = self.objective.evaluate(self.coordinates.parameters(x), self.point)
+        if np.isfinite(point.ofv) and (flatness := self.objective.flatness(point).max()) > MAX_FLATNESS:
+            point = replace(point, ofv=np.inf) if flatness > self.objective.flatness(self.point).max() else point
         return Position(self.objective, self.coordinates, x, point)
 
     def explored(self) -> "Position":

@@ -10,10 +10,11 @@ from scm_cli.estimator.kernel.evaluate import Evaluator
 from scm_cli.estimator.kernel.faults import Fault, Faults
 from scm_cli.estimator.kernel.flow import Array, Cell, active, span, when
 from scm_cli.estimator.kernel.jets import Jet, Jets, Term, choose
-from scm_cli.estimator.kernel.vectors import Index, Mask, Vector, where
+from scm_cli.estimator.kernel.vectors import Index, Mask, Vector, maximum, where
 from scm_cli.estimator.model.program import Program
 
 Matrix = list[list[Jet]]
+_USUAL_DEVIANCE = 20
 
 
 class Likelihood:
@@ -21,10 +22,12 @@ class Likelihood:
         self._program, self._faults = program, faults
         self._size = program.observation.group_size
         self._n = n = program.etas
-        self.sums = Array(1 + n + n * n)
+        self.sums = Array(2 + n + n * n)
         self.deviance, self.gradient = self.sums.view(0, 1), self.sums.view(1, n)
         self.information = self.sums.view(1 + n, n * n)
         """A, of which only the lower triangle is kept."""
+        self.squares = self.sums.view(1 + n + n * n, 1)
+        """The part of D that is squared weighted residuals, or stands for them."""
         self.needs_variances = variance_has_etas and not program.interaction and program.method != "FO"
         """Whether a pass at ETA = 0 must come first, to store the variances."""
         self.storing = Cell()
@@ -49,9 +52,11 @@ class Likelihood:
         end = evaluate.mask(observation.group_end)
         normal = kind.equals(0)
         if not normal.known:
+            deviance = evaluate(observation.deviance)
             with when(~normal):
-                self._faults.unless(kind.equals(2) | (y.value > 0), Fault.LIKELIHOOD)
-                self._add(choose(kind.equals(2), y, -2 * y.apply("log")))
+                self._faults.unless(deviance.value.finite, Fault.LIKELIHOOD)
+                self._add(deviance)
+                self._accumulate(self.squares, 0, maximum(deviance.value - _USUAL_DEVIANCE, 0))
         if normal.known is False:
             return
         if self._size == 1:
@@ -95,6 +100,7 @@ class Likelihood:
         for residual, weight in zip(forward_solve(factors, residuals), weights, strict=True):
             self._faults.unless(~(weight.value <= 0) & ~weight.value.equals(float("inf")), Fault.VARIANCE)
             deviance += residual * residual * weight - weight.apply("log")
+            self._accumulate(self.squares, 0, residual.value * residual.value * weight.value)
         self._add(deviance)
         if self._program.method != "LAPLACE":
             self._add_expected(residuals, variance, [[item.value for item in row] for row in factors])

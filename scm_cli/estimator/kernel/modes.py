@@ -66,10 +66,10 @@ class Modes:
         self._value, self._decrement, self._fraction = Cell(), Cell(), Cell()
 
     def run(self) -> None:
-        """Reads and writes `etas`; reads `corrections`; writes `covariances` and `results` (share, value, fault)."""
+        """Reads and writes `etas`; reads `corrections`; writes `covariances` and `results` (as `Modes` has them)."""
         posterior, subject, n = self._posterior, self._subject, self._posterior.n
         for group in span(posterior.groups()):
-            etas, results = posterior.buffer("etas", group, n), posterior.buffer("results", group, 3)
+            etas, results = posterior.buffer("etas", group, n), posterior.buffer("results", group, 4)
             subject.select(group)
             subject.prepare(replay=False)
             self._correction.copy(posterior.buffer("corrections", group, n * n))
@@ -85,6 +85,7 @@ class Modes:
                 subject.faults.unless(posterior.cholesky.positive_definite, Fault.HESSIAN)
             results[0] = self._value.value + posterior.cholesky.log_determinant()
             results[1], results[2] = self._value.value, subject.faults.code.value
+            results[3] = self._value.value - posterior.sums[0] + posterior.sums[1 + n + n * n]
             posterior.cholesky.invert(posterior.buffer("covariances", group, n * n))
 
     def _linearise(self) -> None:

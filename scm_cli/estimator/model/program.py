@@ -98,6 +98,8 @@ class Observation:
     variance: Node
     kind: Node
     """As F_FLAG: Y is a prediction (0), a likelihood (1) or -2 times a log-likelihood (2)."""
+    deviance: Node
+    """What a record that is not normally distributed adds to the OFV."""
     group_size: int = 1
     """The most observations that share their EPS through L2. The next three matter only above 1."""
     group_end: Node = graph.TRUE

@@ -30,6 +30,17 @@ def setting(name: str) -> Node:
     return graph.leaf("parameter", ("setting", name), graph.PARAMETER)
 
 
+def _logarithm(node: Node) -> Node:
+    """Of a likelihood such as HAZARD*EXP(-CUMHAZ), without the exponential, which is 0 at poor estimates."""
+    if node.op == "exp":
+        return node.args[0]
+    if node.op == "select":
+        return graph.select(node.args[0], _logarithm(node.args[1]), _logarithm(node.args[2]))
+    if node.op == "*" and any(arg.op == "exp" for arg in node.args):
+        return _logarithm(node.args[0]) + _logarithm(node.args[1])
+    return node.apply("log")
+
+
 class Translation:
     """The model's code, run once on symbols."""
 
@@ -92,7 +103,8 @@ class Translation:
         weighted = [dot(loadings, row) for row in covariances]
         flag = self.tracer.bindings["F_FLAG"].value if "F_FLAG" in self.tracer.bindings else Node.lift(kind)
         variance = dot(loadings, weighted) if used else ZERO
-        observation = Observation(self.records.derive(self.observed), graph.column("DV"), y, variance, flag)
+        deviance = ZERO if flag is ZERO else graph.select(graph.make("==", flag, 2), y, -2 * _logarithm(y))
+        observation = Observation(self.records.derive(self.observed), graph.column("DV"), y, variance, flag, deviance)
         group_end, size = self.l2_groups()
         if size == 1:
             return observation

@@ -10,7 +10,7 @@ from scm_cli.nonmem import tables
 from scm_cli.nonmem.model import Parameters, triangle_labels
 
 MARK = "Estimator=scmplus"
-_TERMINATION = {"converged": (0, 37), "rough": (0, 37), "exhausted": (131, 0)}
+_TERMINATION = {"converged": (0, 37), "rough": (0, 37), "singular": (136, 0), "exhausted": (131, 0)}
 
 
 def _title(number: int, result: StepResult, goal: str = "") -> str:

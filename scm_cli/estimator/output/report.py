@@ -19,6 +19,11 @@ _ENDINGS = {
         " HOWEVER, PROBLEMS OCCURRED WITH THE MINIMIZATION.",
         " NO POINT NEARBY IS BETTER, BUT THE GRADIENT IS NOT ZERO: THE OBJECTIVE FUNCTION IS NOT SMOOTH HERE.",
     ],
+    "singular": [
+        "0MINIMIZATION TERMINATED",
+        " DUE TO PROXIMITY OF NEXT ITERATION EST. TO A VALUE",
+        " AT WHICH THE OBJ. FUNC. IS INFINITE",
+    ],
     "exhausted": ["0MINIMIZATION TERMINATED", " DUE TO MAX. NO. OF FUNCTION EVALUATIONS EXCEEDED"],
 }
 _PER_LINE = 10
@@ -62,12 +67,17 @@ def step_report(number: int, result: StepResult, epsilon_shrinkage: Floats | Non
         yield from _parameters("STANDARD ERROR OF ESTIMATE", Parameters.from_labelled(labelled))
 
 
+def _individual(result: StepResult, subject: int) -> str:
+    data = result.objective.records.dataset
+    return f"INDIVIDUAL NO. {subject + 1}  ID= {data.get('ID')[data.starts[subject]]:.14g}"
+
+
 def _failure(result: StepResult) -> Iterator[str]:
     fault, subject, record = result.objective.fault(result.point)
     data = result.objective.records.dataset
     first = int(data.starts[subject])
     yield "0PROGRAM TERMINATED BY OBJ"
-    yield f" INDIVIDUAL NO. {subject + 1}  ID= {data.get('ID')[first]:.14g}  DATA REC NO. {record + 1}"
+    yield f" {_individual(result, subject)}  DATA REC NO. {record + 1}"
     yield from (f" LINE {data.lines[first + record]} OF THE DATA FILE:", f" {fault.value}")
     yield from (" AT INITIAL OBJ. FUNCTION EVALUATION", "", " #TERM:", " #TERE:")
 
@@ -76,6 +86,9 @@ def _termination(result: StepResult) -> Iterator[str]:
     assert result.minimum
     position = result.minimum.position
     yield from _ENDINGS[result.minimum.ending]
+    if result.minimum.ending == "singular":
+        subject = int(np.argmax(result.objective.flatness(result.point)))
+        yield f" THE HESSIAN OF POSTERIOR DENSITY IS NEARLY SINGULAR FOR {_individual(result, subject)}"
     yield f" NO. OF FUNCTION EVALUATIONS USED:{result.evaluations:9}"
     yield f" NO. OF SIG. DIGITS IN FINAL EST.:{max(result.minimum.digits, 0):5.1f}"
     if position.coordinates.near_boundary(position.x).any():
