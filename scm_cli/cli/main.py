@@ -74,17 +74,21 @@ def check(config: Path) -> None:
 @click.argument("model", type=_PATH)
 @click.option("--out", type=_PATH, help="The folder for the output files.  [default: MODEL's]")
 @click.option("--at", type=_PATH, metavar="FILE.ext", help="Only evaluate the OFV at this file's final estimates.")
+@click.option("--classical", is_flag=True, help="Fit by FOCEI or Laplace where MODEL asks for SAEM, IMP, ITS or BAYES.")
+@click.option(
+    "--draws", type=click.IntRange(0, 10_000), default=0, help="Write this many draws of each subject's ETAs."
+)
 @exit_codes()
-def fit(model: Path, out: Path | None, at: Path | None) -> None:
+def fit(model: Path, out: Path | None, at: Path | None, classical: bool, draws: int) -> None:
     """Fit one control stream with the built-in estimator."""
     from scm_cli.report.run import describe_run, run_summary
-    from scm_cli.workflow.fit import fit_file
+    from scm_cli.workflow.fit import FitOptions, fit_file
 
     def progress(iteration: int, ofv: float) -> None:
         if sys.stderr.isatty() or iteration % 10 == 0:
             click.echo(f"Iteration {iteration:3}: OFV {ofv:.3f}", err=True)
 
-    listing, notices = fit_file(model, out, at, progress)
+    listing, notices = fit_file(model, out, FitOptions(at, classical, draws, progress))
     for notice in notices:
         click.echo(f"Note: {notice}", err=True)
     described = describe_run(listing)

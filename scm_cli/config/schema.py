@@ -88,6 +88,7 @@ class Scope(Section):
 class Engine(Section):
     name: AnyCase[EngineName]
     command: str | None = None
+    classical: bool = False
     options: Annotated[
         list[str], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
     ] = []

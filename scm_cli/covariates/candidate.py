@@ -82,7 +82,7 @@ class Renderer:
         stem: str,
         estimation: Mapping[str, object] | None,
     ) -> str:
-        """With `estimation` options, a model for the search, which only estimates. With None, the user's whole model."""
+        """With `estimation` options, a model for the search, which only estimates; else the user's whole model."""
         model, control = self.model, self.model.control
         edits = [*self._code(relations), *self._new_thetas(relations, start), *set_data_path(control, data_path)]
         edits += keep_in_folder(control, stem)

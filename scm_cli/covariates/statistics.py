@@ -36,7 +36,7 @@ class Covariate:
     """Those with a missing value on any record."""
     varies_within_subject: bool
     features: pd.DataFrame
-    """A row a subject, for correlations: its median, or for a categorical covariate its share of records at each level."""
+    """A row a subject, for correlations: its median, or if categorical its share of records at each level."""
 
     @property
     def is_constant(self) -> bool:
@@ -108,7 +108,7 @@ def _most_common(levels: tuple[Level, ...] | list[Level]) -> Level:
 
 def _pool(values: "pd.Series[float]", ordered: bool, min_size: int) -> tuple[Level, ...]:
     """Smallest first, a level joins the most common one, or if ordered the nearest. Ties go to the lowest code."""
-    members = {float(code): set(group.index) for code, group in values.groupby(values)}  # type: ignore[arg-type]
+    members = {float(code): set(group.index) for code, group in values.groupby(values)}
     levels = [Level(code, (code,), len(subjects)) for code, subjects in members.items()]
     while (
         len(levels) > 1 and (small := min(levels, key=lambda level: (level.subjects, -level.code))).subjects < min_size

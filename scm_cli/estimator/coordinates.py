@@ -77,7 +77,7 @@ class Coordinates:
         floor = np.where(self.logarithmic, self.start - _LOG_RANGE * self.unit, -np.inf)
         self.lower: Floats = np.maximum(np.append(lower, [-np.inf] * (size - len(thetas))), floor)
         self.upper: Floats = np.append(upper, [np.inf] * (size - len(thetas)))
-        self.estimated: Bools = self.jacobian(self.start + 0.123).any(axis=1)
+        self.estimated: Bools = np.asarray(self.jacobian(self.start + 0.123).any(axis=1))
         """Which of the flat parameters are."""
         self.positive: Bools = np.arange(len(self.estimated)) >= len(start.theta)
         self.positive[self._thetas] = self._positive
@@ -124,7 +124,7 @@ class Coordinates:
 
     def widened(self, x: Floats, sunk: Bools, flat_gradient: Floats) -> Iterator[Floats]:
         """For each block with a `sunk` coordinate, points with more variance along its most promising axis."""
-        gradients = Parameters.from_labelled(dict(zip(self._start.labels(), flat_gradient.tolist(), strict=True)))
+        gradients = self._start.with_flat(flat_gradient)
         for factor in self._factors:
             if factor.size > 1 and sunk[factor.place].any():
                 gradient = sum(getattr(gradients, factor.matrix)[rows, rows] for rows in factor.copies)
@@ -140,4 +140,4 @@ class Coordinates:
         """On a bound, or fallen to a thousandth of where it started."""
         gap = np.minimum(x - self.lower, self.upper - x)
         span = np.minimum(self.scale(x), self.upper - self.lower)
-        return (gap < 1e-5 * span) | (self.logarithmic & (x < self.start - np.log(1000) * self.unit))
+        return np.asarray((gap < 1e-5 * span) | (self.logarithmic & (x < self.start - np.log(1000) * self.unit)))

@@ -29,17 +29,11 @@ def estimate_covariance(position: Position, kind: str) -> Covariance:
         trouble = "NON-POSITIVE-SEMIDEFINITE" if least < -_SINGULAR else "SINGULAR"
         return Covariance(None, (f"{name} MATRIX ALGORITHMICALLY {trouble}", "COVARIANCE STEP ABORTED"))
     inverse = np.linalg.inv(r / np.outer(scale, scale)) / np.outer(scale, scale)
-    matrix, messages = inverse, ()
-    if kind not in ("R", "S"):
-        matrix = inverse @ s @ inverse
-        if len(position.scores) <= len(position.x):
-            return Covariance(_flat(position, matrix), ("S MATRIX ALGORITHMICALLY SINGULAR",))
-    return Covariance(_flat(position, matrix), messages)
-
-
-def _flat(position: Position, matrix: Floats) -> Floats:
+    sandwich = kind not in ("R", "S")
     jacobian = position.coordinates.jacobian(position.x)
-    return jacobian @ matrix @ jacobian.T
+    matrix = jacobian @ (inverse @ s @ inverse if sandwich else inverse) @ jacobian.T
+    too_few = sandwich and len(position.scores) <= len(position.x)
+    return Covariance(matrix, ("S MATRIX ALGORITHMICALLY SINGULAR",) * too_few)
 
 
 def _natural_hessian(position: Position) -> Floats:
@@ -52,4 +46,4 @@ def _natural_hessian(position: Position) -> Floats:
     gradient = position.flat_gradient
     steps = 1e-5 * coordinates.scale(x)
     bends = [gradient @ (coordinates.jacobian(x + step) - coordinates.jacobian(x - step)) for step in np.diag(steps)]
-    return position.hessian(central=True) - np.array(bends).reshape(len(x), len(x)) / (2 * steps[:, None])
+    return np.asarray(position.hessian(central=True) - np.array(bends) / (2 * steps[:, None]))

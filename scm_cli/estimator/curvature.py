@@ -50,7 +50,7 @@ class Curvature:
         if self._measured is not None:
             return self._measured
         # A score grows with the residuals, but the curvature does not.
-        matrix = position.scores.T @ (position.scores / position.objective.misfit(position.point)[:, None]) / 2
+        matrix = position.information(1 / position.objective.misfit(position.point))
         subjects, size = position.scores.shape
         # With few subjects the outer product is near singular, so it is drawn towards its diagonal.
         matrix = matrix + np.diag(np.diag(matrix) * min(size / subjects, 1) ** 2 / 4 + _ridge(position))

@@ -12,7 +12,9 @@ from scm_cli.estimator.model import graph
 from scm_cli.estimator.model.mixture import Mixture
 from scm_cli.estimator.model.program import Equations, Program
 from scm_cli.estimator.model.translate import Translation
+from scm_cli.estimator.penalty import Penalty
 from scm_cli.nonmem.model import Parameters
+from scm_cli.nonmem.prior import Prior
 
 _DISTINCT = 1e-3
 """Two searches that end further apart than this, in -2 log density, have found different modes."""
@@ -31,13 +33,16 @@ class Point:
 
 
 class Objective:
-    def __init__(self, translation: Translation, program: Program, free: Bools, positive: Bools) -> None:
+    def __init__(
+        self, translation: Translation, program: Program, free: Bools, positive: Bools, prior: Prior | None = None
+    ) -> None:
         """`free` and `positive` mark flat parameters: those to differentiate by, and those that are scales."""
         self.records, self.program = translation.records, program
         self._positive = positive
         indices = np.flatnonzero(free).tolist()
         self.conditional = Conditional(program, self.records, translation.active_etas, indices)
         self.mixture = Mixture(translation, indices)
+        self.penalty = Penalty(prior)
         self.noise = noise(program)
         self.evaluations = 0
         self._observations = np.add.reduceat(translation.observed, self.records.dataset.starts, dtype=int)
@@ -111,7 +116,7 @@ class Objective:
     def _point(self, parameters: Parameters, modes: list[Modes]) -> Point:
         shares = np.array([each.ofv for each in modes])
         by_subject, weights = self.mixture.combine(parameters, shares)
-        return Point(parameters, modes, weights, by_subject, float(by_subject.sum()))
+        return Point(parameters, modes, weights, by_subject, float(by_subject.sum()) + self.penalty.value(parameters))
 
     def scores(self, point: Point) -> Floats:
         """[subject, flat parameter]"""

@@ -1,7 +1,7 @@
 """One estimation step, from its starting values to its result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from scm_cli.arrays import Bools, Floats
 from scm_cli.errors import InputError, UnsupportedError
 from scm_cli.estimator.coordinates import Coordinates
 from scm_cli.estimator.covariance import Covariance, estimate_covariance
+from scm_cli.estimator.items import State
 from scm_cli.estimator.model import graph
 from scm_cli.estimator.model.program import Program
 from scm_cli.estimator.model.translate import Translation
 from scm_cli.estimator.objective import Objective, Point
 from scm_cli.estimator.optimiser import Minimum, minimise
+from scm_cli.estimator.readings import Individuals
+from scm_cli.estimator.sampling import Sample, sample
 from scm_cli.estimator.settings import Step
 from scm_cli.estimator.surface import Position
 from scm_cli.nonmem.model import Parameters
@@ -37,6 +40,7 @@ class StepResult:
     minimum: Minimum | None = None
     evaluations: int = 0
     covariance: Covariance | None = None
+    sampled: Sample | None = None
 
     @property
     def failed(self) -> bool:
@@ -45,15 +49,19 @@ class StepResult:
     def individuals(self) -> tuple[Floats, Floats]:
         """Each subject's ETAs and their covariance, `0 FIX` ones included, in its most probable subpopulation."""
         conditional, point = self.objective.conditional, self.point
-        subjects, size = len(point.by_subject), len(point.parameters.omega)
-        active = np.flatnonzero(np.diag(point.parameters.omega))
-        best = np.argmax(point.weights, axis=0), np.arange(subjects)
-        etas, covariances = np.zeros((subjects, size)), np.zeros((subjects, size, size))
-        etas[:, active] = np.array([conditional.etas(modes) for modes in point.modes])[best]
-        covariances[:, active[:, None], active] = np.array([conditional.covariances(each) for each in point.modes])[
-            best
-        ]
-        return etas, covariances
+        best = np.argmax(point.weights, axis=0), np.arange(len(point.by_subject))
+        if self.sampled:
+            found, spread = self.sampled.mean, self.sampled.covariance
+        else:
+            found = np.array([conditional.etas(modes) for modes in point.modes])[best]
+            spread = np.array([conditional.covariances(modes) for modes in point.modes])[best]
+        return found @ self.embedding, self.embedding.T @ spread @ self.embedding
+
+    @property
+    def embedding(self) -> Floats:
+        """Takes the estimated ETAs to their places among all."""
+        variances = np.diag(self.point.parameters.omega)
+        return np.eye(len(variances))[variances != 0]
 
 
 def run_step(
@@ -66,7 +74,10 @@ def run_step(
 ) -> StepResult:
     """Given `etas`, an evaluation takes the modes nearest to them and looks for no others."""
     coordinates = Coordinates(translation.model, start)
-    objective = Objective(translation, program_for(translation, step), coordinates.estimated, coordinates.positive)
+    prior = translation.model.prior if step.prior else None
+    objective = Objective(
+        translation, program_for(translation, step), coordinates.estimated, coordinates.positive, prior
+    )
     searching = step.limits.evaluations > 0
     point = objective.evaluate(coordinates.parameters(coordinates.start) if searching else start, etas)
     if not np.isfinite(point.ofv) or (etas is None and not searching):
@@ -86,7 +97,21 @@ def run_step(
         result.point, result.evaluations = position.point, objective.evaluations
     if covariance is not None and len(position.x):
         result.covariance = estimate_covariance(position, covariance)
+    if step.samples:
+        result.sampled = sampled = sample(objective, point, step.samples, step.seed)
+        result.point = replace(point, by_subject=sampled.ofv, ofv=sampled.ofv.sum() + objective.penalty.value(start))
     return result
+
+
+def table_state(translation: Translation, result: StepResult) -> State:
+    """After FO the ETAs are 0, unless POSTHOC asks for their modes."""
+    step, point = result.step, result.point
+    if step.method == "FO" and step.posthoc:
+        conditional = replace(step, method="FOCE", limits=replace(step.limits, evaluations=0))
+        result = run_step(translation, conditional, point.parameters, None, None, lambda *_: None)
+    etas = result.individuals()[0] * (result.step.method != "FO")
+    individuals = Individuals(etas, np.argmax(point.weights, axis=0))
+    return State(point.parameters, individuals, point.by_subject, step.interaction, step.kind)
 
 
 def program_for(translation: Translation, step: Step) -> Program:
@@ -98,11 +123,7 @@ def program_for(translation: Translation, step: Step) -> Program:
         raise InputError(step.where, "Y has no residual error", "Add an EPS and a $SIGMA, or say LIKELIHOOD.")
     if program.etas and observation.kind is not graph.ZERO and step.method != "LAPLACE":
         raise UnsupportedError(step.where, "a likelihood with ETAs but without LAPLACIAN", "Add METHOD=1 LAPLACIAN.")
-    if (
-        program.etas
-        and step.method == "FO"
-        and step.interaction
-        and observation.variance.depends & ~graph.DATA & ~graph.PARAMETER
-    ):
+    random_variance = not observation.variance.depends_only_on(graph.DATA | graph.PARAMETER)
+    if program.etas and step.method == "FO" and step.interaction and random_variance:
         raise UnsupportedError(step.where, "INTERACTION with METHOD=0", "Write METHOD=1, or take INTERACTION out.")
     return program

@@ -28,23 +28,32 @@ class Position:
     def _flat_scores(self) -> Floats:
         return np.nan_to_num(self.objective.scores(self.point), posinf=0, neginf=0)
 
-    @property
+    @cached_property
     def flat_gradient(self) -> Floats:
-        return np.asarray(self._flat_scores.sum(axis=0))
+        return np.asarray(self._flat_scores.sum(axis=0) + self.objective.penalty.gradient(self.point.parameters))
+
+    @cached_property
+    def _jacobian(self) -> Floats:
+        return self.coordinates.jacobian(self.x)
 
     @cached_property
     def scores(self) -> Floats:
         """[subject, coordinate]"""
-        return self._flat_scores @ self.coordinates.jacobian(self.x)
+        return self._flat_scores @ self._jacobian
 
     @cached_property
     def gradient(self) -> Floats:
-        return np.asarray(self.scores.sum(axis=0))
+        return self.flat_gradient @ self._jacobian
 
     @cached_property
     def outer_product(self) -> Floats:
         """Near the minimum this estimates the Hessian (Berndt, Hall, Hall and Hausman 1974)."""
-        return self.scores.T @ self.scores / 2
+        return self.information(np.ones(len(self.scores)))
+
+    def information(self, weights: Floats) -> Floats:
+        """The outer product with a weight for each subject, and the prior's information."""
+        prior = self.objective.penalty.information(self.point.parameters, self._jacobian)
+        return self.scores.T @ (self.scores * weights[:, None]) / 2 + prior
 
     def moved(self, step: Floats) -> "Position":
         x = np.clip(self.x + step, self.coordinates.lower, self.coordinates.upper)
@@ -73,4 +82,4 @@ class Position:
             first, last = ends[-2:] if len(ends) > 1 else (self, self)
             rows.append((last.gradient - first.gradient) / (last.x[index] - first.x[index] or 1))
         hessian = np.array(rows).reshape(len(steps), len(steps))
-        return (hessian + hessian.T) / 2
+        return np.asarray(hessian + hessian.T) / 2

@@ -7,6 +7,7 @@ from typing import NamedTuple, NoReturn
 from scm_cli.errors import InputError
 from scm_cli.nonmem.control import ControlStream, Record
 from scm_cli.nonmem.numbers import read_number
+from scm_cli.nonmem.replacements import read_replacements
 from scm_cli.nonmem.syntax import Assignment, Call, Expression, If, Name, Number, Operation, Other, Statement, While
 
 MAX_NESTING = 100
@@ -66,6 +67,19 @@ class _Parser:
         self.lines = iter(lines)
         self.line = _Line(0, 0, "")
         self.tokens: list[str] = []
+        pairs = read_replacements(control).items()
+        self.replacements = {tuple(_TOKEN.findall(old)): _TOKEN.findall(new) for old, new in pairs}
+        self.lengths = sorted(set(map(len, self.replacements)), reverse=True)
+
+    def replaced(self, tokens: list[str]) -> list[str]:
+        result: list[str] = []
+        position = 0
+        while position < len(tokens) and self.lengths:
+            pieces = (tuple(tokens[position : position + length]) for length in self.lengths)
+            old = next((piece for piece in pieces if piece in self.replacements), (tokens[position],))
+            result += self.replacements.get(old, old)
+            position += len(old)
+        return result or tokens
 
     def fail(self, problem: str) -> NoReturn:
         raise InputError(self.control.where(self.line.start), problem, f"Correct this line: {self.line.text[:200]}")
@@ -87,8 +101,9 @@ class _Parser:
     def block(self, depth: int) -> tuple[Statement, ...]:
         """Statements up to a line that closes a block, whose tokens are left in place."""
         statements: list[Statement] = []
-        for self.line in self.lines:
-            tokens = _TOKEN.findall(self.line.text.upper())
+        for line in self.lines:
+            self.line = line
+            tokens = self.replaced(_TOKEN.findall(line.text.upper()))
             if len(tokens) > MAX_TOKENS or depth > MAX_NESTING:
                 self.fail(f"the code is past the limit of {MAX_TOKENS} tokens a line or {MAX_NESTING} nested IFs")
             self.tokens = [_DOTTED.get(token[1:-1], token) if token[0] == "." else token for token in tokens[::-1]]

@@ -88,7 +88,8 @@ def read_dataset(spec: DataSpec, text: str | None = None, may_be_missing: Collec
     rows = _filter(spec, rows)
     lines = np.array([number for number, _ in rows])
     table = list(zip(*(items for _, items in rows), strict=False))
-    columns, nulls = {}, {}
+    columns: dict[str, Floats] = {}
+    nulls: dict[str, Bools] = {}
     for column, items in zip(spec.columns, table, strict=False):
         if not column.dropped and column.names[0] not in DATE_ORDERS:
             label = column.names[0]

@@ -8,7 +8,7 @@ from scm_cli.nonmem.numbers import read_number
 from scm_cli.nonmem.options import Option, read_options, set_options
 
 _VALUED = """METHOD MAXEVALS SIGDIGITS NSIGDIGITS SIGL SIGLO PRINT CTYPE MSFO FILE FORMAT DELIM MCETA EONLY
-ETASTYPE NOTITLE NOLABEL ORDER""".split()  # noqa: SIM905
+ETASTYPE NOTITLE NOLABEL ORDER NITER ISAMPLE SEED NOPRIOR""".split()  # noqa: SIM905
 _SWITCHES = ["INTERACTION", "LAPLACIAN", "POSTHOC", "ABORT", "CENTERING", "SORT", "SLOW", "NUMERICAL", "REPEAT"]
 _FLAGS = [
     *_SWITCHES,

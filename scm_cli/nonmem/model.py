@@ -12,9 +12,10 @@ from scm_cli.nonmem.code import read_code
 from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.data_spec import DataSpec, read_data_spec
 from scm_cli.nonmem.estimation import Estimation, read_estimations
+from scm_cli.nonmem.prior import Prior, counts_in_place, read_prior, split_blocks
 from scm_cli.nonmem.syntax import Statement, names_read
 from scm_cli.nonmem.thetas import Theta, read_thetas
-from scm_cli.nonmem.variances import Block, full_matrix, read_blocks, symmetric
+from scm_cli.nonmem.variances import Block, full_matrix, positive_definite, read_blocks, symmetric
 
 CODE_RECORDS = ("PRED", "PK", "DES", "ERROR")
 
@@ -46,8 +47,13 @@ class Parameters:
         triangles = [matrix[np.tri(len(matrix), dtype=bool)] for matrix in (self.sigma, self.omega)]
         return np.concatenate([self.theta, *triangles])
 
-    def labelled(self) -> dict[str, float]:
-        return dict(zip(self.labels(), self.flat().tolist(), strict=True))
+    def with_flat(self, values: Floats) -> "Parameters":
+        """Parameters of the same shape as these, from other flat values."""
+        theta, sigma, omega = np.split(values, np.cumsum([len(self.theta), (self.sigma.size + len(self.sigma)) // 2]))
+        return Parameters(theta, symmetric(omega), symmetric(sigma))
+
+    def positive_definite(self) -> "Parameters":
+        return Parameters(self.theta, positive_definite(self.omega, 1e-8), positive_definite(self.sigma, 1e-8))
 
 
 def triangle_labels(name: str, size: int) -> list[str]:
@@ -68,15 +74,19 @@ class Model:
 
     @cached_property
     def thetas(self) -> list[Theta]:
-        return read_thetas(self.control)
+        return read_thetas(self.control)[: counts_in_place(self.control).get("NTHETA")]
 
     @cached_property
     def omegas(self) -> list[Block]:
-        return read_blocks(self.control, "OMEGA")
+        return split_blocks(read_blocks(self.control, "OMEGA"), counts_in_place(self.control).get("NETA"))[0]
 
     @cached_property
     def sigmas(self) -> list[Block]:
-        return read_blocks(self.control, "SIGMA")
+        return split_blocks(read_blocks(self.control, "SIGMA"), counts_in_place(self.control).get("NEPS"))[0]
+
+    @cached_property
+    def prior(self) -> Prior | None:
+        return read_prior(self.control, len(self.thetas), self.omegas, self.sigmas)
 
     @cached_property
     def initial(self) -> Parameters:

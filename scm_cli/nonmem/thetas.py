@@ -55,8 +55,8 @@ class Theta:
         return next((edge + (value - edge) / 1000 for value in inside if value != edge), edge + 1e-6)
 
 
-def read_thetas(control: ControlStream) -> list[Theta]:
-    return [theta for record in control.find("THETA") for theta in _read_record(control, record)]
+def read_thetas(control: ControlStream, name: str = "THETA") -> list[Theta]:
+    return [theta for record in control.find(name) for theta in _read_record(control, record)]
 
 
 def set_thetas(thetas: Sequence[Theta], estimates: Sequence[float]) -> Iterator[Edit]:
@@ -65,7 +65,7 @@ def set_thetas(thetas: Sequence[Theta], estimates: Sequence[float]) -> Iterator[
         starts = [(theta, theta.legal_start(estimate)) for theta, estimate in pairs]
         if any(start != theta.initial for theta, start in starts):
             texts = [theta.code(start) if theta.whole_item else write_number(start) for theta, start in starts]
-            yield Edit(*span, " ".join(texts))
+            yield Edit(span[0], span[1], " ".join(texts))
 
 
 def _read_record(control: ControlStream, record: Record) -> Iterator[Theta]:

@@ -89,7 +89,7 @@ def set_blocks(blocks: Sequence[Block], estimate: Floats) -> Iterator[Edit]:
     for block, rows in zip(blocks, block_slices(blocks), strict=True):
         if block.fixed or block.same or np.array_equal(block.matrix, estimate[rows, rows]):
             continue
-        values = _to_written(_positive_definite(estimate[rows, rows]), block.form)
+        values = _to_written(positive_definite(estimate[rows, rows], 1e-4), block.form)
         for span, value in zip(block.spans, values, strict=True):
             texts.setdefault(span, []).append(write_number(float(f"{value:.8g}")))
     for span, words in texts.items():
@@ -101,13 +101,12 @@ def set_blocks(blocks: Sequence[Block], estimate: Floats) -> Iterator[Edit]:
         yield Edit(*span, "\n  ".join(lines))
 
 
-def _positive_definite(matrix: Floats) -> Floats:
-    """The matrix with its correlations shrunk just enough to survive rounding to six digits."""
-    diagonal = np.diag(np.maximum(np.diag(matrix), 1e-12))
-    scale = np.sqrt(np.diag(diagonal))
-    smallest = np.linalg.eigvalsh((matrix - np.diag(np.diag(matrix))) / np.outer(scale, scale))[0]
-    shrink = min(1.0, (1 - 1e-4) / -smallest) if smallest < 0 else 1.0
-    return np.asarray(diagonal + shrink * (matrix - np.diag(np.diag(matrix))))
+def positive_definite(matrix: Floats, margin: float) -> Floats:
+    """Undo the harm of rounding: shrink the correlations until they have no eigenvalue below `margin`."""
+    diagonal = np.diag(np.diag(matrix))
+    scale = np.sqrt(np.maximum(np.diag(matrix), 1e-300))
+    smallest = np.linalg.eigvalsh((matrix - diagonal) / np.outer(scale, scale)).min(initial=0)
+    return np.asarray(diagonal + (matrix - diagonal) * ((1 - margin) / max(-smallest, 1 - margin)))
 
 
 def _to_written(matrix: Floats, form: frozenset[str]) -> Floats:

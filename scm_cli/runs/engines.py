@@ -12,6 +12,7 @@ from scm_cli.runs.local import Job
 
 STEM = "model"
 MODEL, LISTING = f"{STEM}.mod", f"{STEM}.lst"
+CLASSICAL = "-classical"
 
 _SCRATCH = re.compile(
     r"FCON|FDATA(\.csv)?|FSTREAM|FREPORT|FSIZES|FSUBS.*|fsubs.*|FLIB|FORIG|FREPL|FWARN|FWORK|INTER|LINKC?\.LNK"
@@ -26,6 +27,8 @@ class Engine:
     """`builtin` or `nonmem`."""
     command: tuple[str, ...] = ()
     """NONMEM's script, then its options."""
+    classical: bool = False
+    """Whether the built-in estimator is to put FOCEI or Laplace in the place of EM and Bayesian estimation."""
 
     def __str__(self) -> str:
         return f"nonmem ({self.command[0]})" if self.command else "builtin (scmplus's own estimator, not NONMEM)"
@@ -33,7 +36,9 @@ class Engine:
     def job(self, folder: Path) -> Job:
         if self.command:
             return Job(folder, (self.command[0], MODEL, LISTING, *self.command[1:]))
-        return Job(folder, (sys.executable, "-P", "-m", "scm_cli.runs.worker"), resident=True)
+        return Job(
+            folder, (sys.executable, "-P", "-m", "scm_cli.runs.worker", *[CLASSICAL] * self.classical), resident=True
+        )
 
     def tidy(self, folder: Path) -> None:
         """Clear away NONMEM's scratch files, which come to tens of megabytes a run."""
@@ -63,6 +68,7 @@ def nonmem_engine(command: str | None, options: list[str], folder: Path, where: 
         raise InputError(
             where,
             f"cannot find a program {command} that may be run" if command else "found no nmfe script on PATH",
-            "Name NONMEM's script, as in engine: {name: nonmem, command: /opt/nm75/run/nmfe75}, or use engine: builtin.",
+            "Name NONMEM's script, as in engine: {name: nonmem, command: /opt/nm75/run/nmfe75},",
+            "or use engine: builtin.",
         )
     return Engine("nonmem", (str(Path(found).absolute()), *options))

@@ -48,7 +48,7 @@ class RunFolder:
         self.path = path
         data_hash = digest(data_text)
         self.data = f"data/{data_hash[:12]}.csv"
-        self.inputs = digest(data_hash, engine.name, *engine.command[:1])
+        self.inputs = digest(data_hash, engine.name, str(engine.classical), *engine.command[:1])
         """What a fit depends on besides its control stream."""
         self.moved_to: Path | None = None
         """Where the results for another model, data set or engine were put."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scm_cli.errors import InputError
 from scm_cli.estimator.fit import fit_as_nmfe
-from scm_cli.runs.engines import LISTING, MODEL
+from scm_cli.runs.engines import CLASSICAL, LISTING, MODEL
 from scm_cli.runs.local import CONSOLE
 
 
@@ -18,7 +18,7 @@ def main() -> None:
     for line in sys.stdin:
         folder = Path(json.loads(line))
         try:
-            fit_as_nmfe(folder / MODEL, folder / LISTING, folder)
+            fit_as_nmfe(folder / MODEL, folder / LISTING, folder, CLASSICAL in sys.argv)
         except InputError:
             pass  # The listing has the message.
         except Exception:  # One fit's failure must not cost the others.

@@ -44,7 +44,7 @@ def prepare(loaded: LoadedConfig) -> Problem:
             raise InputError(document.where("templates"), f"there is no folder {folders[0]}", "Check the path.")
     templates = Templates(*folders)
     model = _read_model(loaded, folders)
-    _check_estimation(model)
+    _check_estimation(model, bool(config.engine and config.engine.classical))
     declared = _declared(loaded, model)
     requests, parameters = _requests(loaded, model, declared, templates)
     used = [name for name in declared if any(request.covariate == name for request in requests)]
@@ -72,11 +72,15 @@ def _read_model(loaded: LoadedConfig, folders: list[Path]) -> Model:
     return Model(ControlStream.read(path, where))
 
 
-def _check_estimation(model: Model) -> None:
+def _check_estimation(model: Model, classical: bool) -> None:
     last = model.estimations[-1]
-    if last.method in ("SAEM", "BAYES", "NUTS"):
+    if last.method in ("SAEM", "BAYES", "NUTS") and not classical:
         found = f"the objective of METHOD={last.method} cannot be used in a likelihood-ratio test"
-        raise InputError(last.where("METHOD"), found, "Add a last step: $ESTIMATION METHOD=IMP EONLY=1")
+        raise InputError(
+            last.where("METHOD"),
+            found,
+            "Add a last step, $ESTIMATION METHOD=IMP EONLY=1, or write engine: {name: builtin, classical: true}.",
+        )
     if all(step.is_classical and step.integer("MAXEVALS", 1) == 0 for step in model.estimations):
         raise InputError(last.where("MAXEVALS"), "with MAXEVAL=0 nothing is estimated", "Write MAXEVAL=9999.")
 

@@ -87,7 +87,7 @@ def choose_engine(loaded: LoadedConfig, override: str | None = None, resumed: En
     where = "--engine" if override else loaded.document.where("engine")
     name = override or (given.name if given else resumed.name if resumed else "nonmem" if find_nmfe() else "builtin")
     if name == "builtin":
-        return Engine(name)
+        return Engine(name, classical=bool(given and given.classical))
     command, options = (given.command, given.options) if given else (None, [])
     return nonmem_engine(
         command or (resumed.command[0] if resumed and resumed.command else None), options, folder, where
@@ -100,7 +100,7 @@ def checked_problem(loaded: LoadedConfig, engine: Engine) -> Problem:
         # Imported here, so that wrapping NONMEM never depends on the estimator.
         from scm_cli.estimator.fit import check_model
 
-        check_model(problem.model, problem.data.dataset)
+        check_model(problem.model, problem.data.dataset, engine.classical)
     return problem
 
 

@@ -68,7 +68,7 @@ class Compiled:
 
 
 def _build() -> Build:
-    return FRAMES[-1].build  # type: ignore[no-any-return]
+    return FRAMES[-1].build
 
 
 def active() -> Mask:

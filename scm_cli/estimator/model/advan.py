@@ -10,7 +10,7 @@ from scm_cli.estimator.model.program import ClosedForm, amount
 from scm_cli.nonmem.control import ControlStream, expand
 from scm_cli.nonmem.options import read_options, unquote
 
-MAX_COMPARTMENTS = 100
+MAX_COMPARTMENTS = 98
 CLOSED_FORMS = {1: (False, 0), 2: (True, 0), 3: (False, 1), 4: (True, 1), 11: (False, 2), 12: (True, 2)}
 """Whether the ADVAN has a depot, and how many peripheral compartments."""
 GENERAL_LINEAR = (5, 7)
@@ -121,6 +121,15 @@ def closed_form(advan: Advan, get: Lookup) -> ClosedForm:
     total, pairs = alpha + beta + gamma, alpha * beta + alpha * gamma + beta * gamma
     k13 = (pairs + k31 * k31 - k31 * total - k * k21) / (k21 - k31)
     return ClosedForm(k, ((total - k - k13 - k21 - k31, k21), (k13, k31)), absorption)
+
+
+def slopes_of(form: ClosedForm) -> list[Node]:
+    central = int(form.absorption is not None)
+    absorbed = [form.absorption * amount(0)] if form.absorption else []
+    flows = [
+        out * amount(central) - back * amount(index) for index, (out, back) in enumerate(form.exchange, central + 1)
+    ]
+    return [*(-each for each in absorbed), sum(absorbed, ZERO) - sum(flows, form.elimination * amount(central)), *flows]
 
 
 def linear_slopes(advan: Advan, names: list[str], get: Lookup, where: str) -> list[Node]:

@@ -14,6 +14,8 @@ from scm_cli.estimator.model.records import Records
 @dataclass(frozen=True)
 class Schedule:
     events: Events
+    has_output: bool
+    """Whether the data use the output compartment, which then follows the others."""
     dosed: Ints
     """The compartment of each record's dose, or -1."""
     predicted: Ints
@@ -26,7 +28,12 @@ def read_schedule(records: Records, advan: Advan) -> Schedule:
     data = records.dataset
     if "TIME" not in data.columns:
         raise InputError(data.spec.where, "$INPUT has no TIME", "PREDPP needs it.")
-    evid, cmt = data.evid, data.get("CMT").astype(int)
+    evid, output = data.evid, advan.size + 1
+    # 100 and 1000 are other names for the output compartment.
+    cmt, pcmt = (
+        np.where(np.isin(np.abs(each), (100, 1000)), np.sign(each) * output, each).astype(int)
+        for each in (data.get("CMT"), data.get("PCMT"))
+    )
     dose, reset = np.isin(evid, (1, 4)), evid >= 3
     amt, rate, ii, addl, ss = (data.get(label) for label in ("AMT", "RATE", "II", "ADDL", "SS"))
     require = records.require
@@ -43,11 +50,12 @@ def read_schedule(records: Records, advan: Advan) -> Schedule:
     require((ii > 0) | constant | ((addl == 0) & (ss == 0)), "ADDL or SS has no II", "Give the dosing interval.")
     require(~dose | (cmt >= 0), "CMT is negative on a dose", "Correct it.")
 
-    shown = np.where(evid == 0, np.abs(cmt), data.get("PCMT").astype(int))
+    shown = np.where(evid == 0, np.abs(cmt), pcmt)
     used = np.maximum(np.abs(cmt) * (evid != 3), shown)
-    if (output := np.isin(used, (advan.size + 1, 100, 1000)) & (used > advan.size)).any():
-        raise UnsupportedError(data.where(int(np.argmax(output))), "the output compartment")
-    require((used <= advan.size) & (shown >= 0), f"CMT or PCMT is not one of 1 to {advan.size}", "Correct it.")
+    require((used <= output) & (shown >= 0), f"CMT or PCMT is not one of 1 to {output}", "Correct it.")
+    require(~dose | (cmt < output), "this dose is into the output compartment", "Correct CMT.")
+    has_output = bool((used == output).any())
+    initially_off = advan.initially_off | ({advan.size} if has_output else set())
     dosed = np.where(dose, np.where(cmt == 0, advan.default_dose, cmt - 1), -1)
     emptied = np.where((cmt < 0) & ~reset, -cmt, 0)
     events = Events(
@@ -55,14 +63,14 @@ def read_schedule(records: Records, advan: Advan) -> Schedule:
         *map(records.derive, (np.where(constant, 0, ii), addl, ss, emptied)),
     )
     off = {}
-    for compartment in sorted({*advan.initially_off, *(emptied[emptied > 0] - 1).tolist()}):
+    for compartment in sorted({*initially_off, *(emptied[emptied > 0] - 1).tolist()}):
         turned_on = (dosed == compartment) | ((evid == 2) & (cmt == compartment + 1))
         turned_off = emptied == compartment + 1
         latest = records.last_where(turned_on | turned_off | reset)
-        after = turned_off[latest] | (~turned_on[latest] & (compartment in advan.initially_off))
+        after = turned_off[latest] | (~turned_on[latest] & (compartment in initially_off))
         off[compartment] = np.roll(after, 1)
         if turned_off.any() and (addl[dosed == compartment] > 0).any():
             raise UnsupportedError(
                 data.where(int(np.argmax(turned_off))), "turning off a compartment that ADDL doses enter"
             )
-    return Schedule(events, dosed, np.where(shown == 0, advan.default_observation, shown - 1), off)
+    return Schedule(events, has_output, dosed, np.where(shown == 0, advan.default_observation, shown - 1), off)

@@ -6,6 +6,7 @@ from functools import reduce
 
 from scm_cli.estimator.arithmetic import polynomial
 from scm_cli.estimator.model.graph import Node, make, select
+from scm_cli.nonmem.replacements import CHOICE
 
 # NONMEM's protected functions (Introduction to NONMEM 7, "Stable Routines") keep clear of these.
 _SMALL = 2.8e-103
@@ -79,12 +80,27 @@ _UNARY: dict[str, Callable[[Node], Node]] = {
 }
 
 
+def protected(name: str) -> str:
+    """What `$ABBREVIATED PROTECT` calls in the place of a function."""
+    return guarded if (guarded := f"P{name.removeprefix('D')}") in _UNARY else name
+
+
+def protected_operation(operator: str, left: Node, right: Node) -> Node:
+    if operator == "/":
+        return left / _not_zero(right)
+    whole = right.op == "constant" and right.key.is_integer()
+    return make(operator, left, right) if operator != "**" or whole else _UNARY["PEXP"](right * _UNARY["PLOG"](left))
+
+
 def call(name: str, arguments: list[Node]) -> Node | None:
     """The function's value, or None if there is no such function of that many arguments."""
     if name in _UNARY and len(arguments) == 1:
         return _UNARY[name](arguments[0])
     if name in ("MIN", "DMIN1", "MAX", "DMAX1") and len(arguments) > 1:
         return _min(*arguments) if "MIN" in name else _max(*arguments)
+    if name == CHOICE:
+        item, *options = arguments
+        return reduce(Node.__add__, (select(make("==", item, n), each, 0) for n, each in enumerate(options, 1)))
     if name in ("MOD", "DMOD") and len(arguments) == 2:
         return arguments[0] - _int(arguments[0] / arguments[1]) * arguments[1]
     return None

@@ -130,7 +130,8 @@ def _simplify(op: str, args: tuple[Node, ...]) -> Node | None:
         if right.key == 0.5:
             return left.apply("sqrt")
         if right.key in range(2, 9):
-            return left ** (right.key // 2) * left ** (right.key - right.key // 2)
+            half = int(right.key) // 2
+            return left**half * left ** (int(right.key) - half)
     return None
 
 
@@ -223,7 +224,7 @@ def _chain(node: Node, slopes: list[Node]) -> Node:
             by_base = ZERO if dx is ZERO else dx * y * x ** (y - 1)
             by_exponent = ZERO if dy is ZERO else dy * node * x.apply("log")
             return select(make("==", x, 0), select(make("==", y, 1), dx, 0), by_base + by_exponent)
-    return dx * SLOPES[node.op](x, node)  # type: ignore[no-any-return]
+    return dx * SLOPES[node.op](x, node)
 
 
 class Evaluation:

@@ -146,7 +146,7 @@ class Inputs:
         """[subject, flat parameter], from the OFV's derivatives `along` the directions, [subject, direction]."""
         by_pair = along.T[self._shift_of_pair] * directions.slopes
         by_pair[self._own] = np.where(self._varies[self._own], along.T[len(self._shifted) :], by_pair[self._own])
-        return by_pair.T @ (self.parameter_of_pair[:, None] == np.arange(size))  # type: ignore[no-any-return]
+        return by_pair.T @ (self.parameter_of_pair[:, None] == np.arange(size))
 
 
 def _data_under(nodes: list[Node]) -> list[Node]:

@@ -29,11 +29,12 @@ class Predpp:
         self.records = tracer.records
         self.advan = library.read_advan(self.model.control)
         self.schedule: Schedule = read_schedule(self.records, self.advan)
+        self.size = self.advan.size + self.schedule.has_output
         self.where = self.model.control.where(self.model.control.require("PK")[0].start)
 
     def run(self) -> Kinetics:
         self.model.control.require("ERROR")
-        tracer, size = self.tracer, self.advan.size
+        tracer, size = self.tracer, self.size
         restart = self.records.dataset.first | (self.records.dataset.evid >= 3)
         tracer.symbols["A_0FLG"] = self.records.derive(restart)
         self._provide_amounts([program.earlier_amount(index) for index in range(size)])
@@ -116,7 +117,8 @@ class Predpp:
         shown, prediction = self.records.derive(self.schedule.predicted), None
         for index in np.unique(self.schedule.predicted).tolist():
             central = index == self.advan.default_observation and not self.model.control.find("MODEL")
-            scale = self.tracer.find(f"S{index + 1}") or (self.tracer.find("SC") if central else None) or ONE
+            alias = "SC" if central else "S0" if index == self.advan.size else ""
+            scale = self.tracer.find(f"S{index + 1}") or self.tracer.find(alias) or ONE
             scaled = program.amount(index) / scale
             prediction = scaled if prediction is None else select(make("==", shown, index), scaled, prediction)
         return prediction or ZERO
@@ -124,17 +126,23 @@ class Predpp:
     def _system(self) -> ClosedForm | Equations:
         number, tracer = self.advan.number, self.tracer
         if number in library.CLOSED_FORMS:
-            return library.closed_form(self.advan, self._required)
-        if number == library.MICHAELIS_MENTEN:
+            form = library.closed_form(self.advan, self._required)
+            if not self.schedule.has_output:
+                return form
+            slopes = library.slopes_of(form)
+        elif number == library.MICHAELIS_MENTEN:
             slopes = [-self._required("VM") * program.amount(0) / (self._required("KM") + program.amount(0))]
         elif number in library.GENERAL_LINEAR:
             names = [*tracer.bindings, *self.records.dataset.columns]
             slopes = library.linear_slopes(self.advan, names, self._required, self.where)
         else:
             slopes = self._run_des()
+        if self.schedule.has_output:
+            share = next(filter(None, map(tracer.find, ("F0", "FO", f"F{self.size}"))), ONE)
+            slopes.append(-share * sum(slopes, ZERO))
         for index, off in self.schedule.off.items():
             slopes[index] = select(make("/=", self.records.derive(off), 0), 0, slopes[index])
-        variables = [*map(program.amount, range(self.advan.size)), program.TIME_IN_STEP]
+        variables = [*map(program.amount, range(self.size)), program.TIME_IN_STEP]
         rows = graph.derivatives(slopes, variables)
         jacobian = tuple(tuple(row.get(variable, ZERO) for variable in variables) for row in rows)
         return Equations(tuple(slopes), jacobian, *self._tolerances())

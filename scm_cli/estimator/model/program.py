@@ -154,4 +154,4 @@ def substituted(part: Part, replacements: dict[Node, Node]) -> Part:
             return replace(item, **{field.name: rebuild(getattr(item, field.name)) for field in fields(item)})
         return item
 
-    return rebuild(part)  # type: ignore[no-any-return]
+    return rebuild(part)

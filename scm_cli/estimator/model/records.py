@@ -61,6 +61,11 @@ class Records:
             raise InputError(self.dataset.where(int(np.argmin(holds))), found, advice)
 
     @cached_property
+    def l2_starts(self) -> Bools:
+        """Whether a record has its own EPS, as every record has unless a run of one L2 value joins them."""
+        return self.changes([column("L2")]) if "L2" in self.columns else np.ones(len(self), dtype=bool)
+
+    @cached_property
     def layout(self) -> "Layout":
         return Layout(self.dataset, self.lanes)
 

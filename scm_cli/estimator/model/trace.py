@@ -1,7 +1,7 @@
 """Runs abbreviated code once on symbols, which turns each variable into an expression graph."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from scm_cli.errors import InputError, UnsupportedError, did_you_mean
@@ -14,8 +14,11 @@ from scm_cli.nonmem.model import Model
 _RANDOM = graph.ETA | graph.EPS | graph.STATE
 _ELEMENT_TARGET = re.compile(r"(DADT|A_0|A_INITIAL|P)\(\d+\)")
 _NOT_PROVIDED = frozenset(
-    "DOSTIM DOSREC TSTATE MNOW MNEXT MPAST MTIME MTDIFF COM I_SS ISFINL A_UFLG MIXP THETAFR OBJI".split()  # noqa: SIM905
+    "NREP DOSTIM DOSREC TSTATE MNOW MNEXT MPAST MTIME MTDIFF COM I_SS ISFINL A_UFLG MIXP THETAFR OBJI".split()  # noqa: SIM905
 )
+
+Draw = Callable[[int], Node | None]
+"""Gives a random number for each record, from one of the sources in `$SIMULATION`."""
 
 
 class Binding(NamedTuple):
@@ -34,8 +37,10 @@ def carried(name: str) -> Node:
 
 
 class Tracer:
-    def __init__(self, model: Model, records: Records, symbols: dict[str, Node]) -> None:
-        """`symbols` has the names that NONMEM provides, elements such as `ETA(1)` among them."""
+    def __init__(self, model: Model, records: Records, symbols: dict[str, Node], draw: Draw | None = None) -> None:
+        """`symbols` has the names that NONMEM provides, such as `ETA(1)`. `draw` is given in a simulation."""
+        self._draw = draw
+        self._protect = any("PROTECT" in record.content.upper() for record in model.control.find("ABBREVIATED"))
         self.model = model
         self.records = records
         self.symbols = symbols
@@ -57,6 +62,9 @@ class Tracer:
                 self.branch(self._condition(statement.condition), statement.then, statement.otherwise)
             elif isinstance(statement, syntax.While):
                 raise UnsupportedError(self._where, "DO WHILE")
+            elif statement.keyword == "CALL" and (number := self._random_number(statement)):
+                self.assigned.add("R")
+                self.bindings["R"] = Binding(number, FALSE)
             elif statement.keyword == "EXIT":
                 self.exits |= self._path
             # Output changes no result, and a calling protocol in parentheses is read with CALLFL.
@@ -86,7 +94,8 @@ class Tracer:
 
     def read(self, name: str) -> Node:
         if name in self.records.columns:
-            return graph.column(name)
+            value, unset = self.bindings.get(name, _NEVER_SET)
+            return select(unset, graph.column(name), value)
         if name in self.symbols and name not in self.bindings:
             return self.symbols[name]
         if name not in self.assigned:
@@ -104,15 +113,21 @@ class Tracer:
     def _where(self) -> str:
         return self.model.control.where(self._offset)
 
+    def _random_number(self, call: syntax.Other) -> Node | None:
+        match = re.search(
+            r"CALL\s+RANDOM\s*\(\s*(\d+)\s*,\s*R\s*\)", self.model.control.text[call.start : call.end].upper()
+        )
+        return self._draw(int(match[1])) if match and self._draw else None
+
     def _assign(self, statement: syntax.Assignment) -> None:
         name = statement.target.replace("A_INITIAL", "A_0")
         if ("(" in name and not _ELEMENT_TARGET.fullmatch(name)) or name in _NOT_PROVIDED:
             raise UnsupportedError(self._where, name.partition("(")[0])
-        if name in self.records.columns:
-            if name == "DV" and self.symbols["ICALL"].key == 4:
-                name = "simulated DV"
-            else:
-                raise InputError(self._where, f"the data item {name} is assigned to", "Use another name.")
+        if name in self.records.columns and not self._draw:
+            raise InputError(self._where, f"the data item {name} is assigned to", "Use another name.")
+        if name in self.records.columns and self.records.columns[name] is not self.records.columns["DV"]:
+            raise UnsupportedError(self._where, f"simulating the data item {name}")
+        name = "DV" if name in self.records.columns else name
         if name in syntax.names_in(statement.value):
             self.recursive.add(name)
         self.assigned.add(name)
@@ -142,6 +157,8 @@ class Tracer:
                 return self.read(name)
             case syntax.Operation("NEG", (operand,)):
                 return -self._number(operand)
+            case syntax.Operation("/" | "**" as operator, (left, right)) if self._protect:
+                return functions.protected_operation(operator, self._number(left), self._number(right))
             case syntax.Operation(operator, operands):
                 return make(operator, *map(self._condition if operator in graph.LOGIC else self._number, operands))
         if all(isinstance(argument, syntax.Name) for argument in expression.arguments):
@@ -151,12 +168,14 @@ class Tracer:
         return self._call(expression.name, [self._number(argument) for argument in expression.arguments])
 
     def _call(self, name: str, arguments: list[Node]) -> Node:
-        if (value := functions.call(name, arguments)) is not None:
+        if (value := functions.call(functions.protected(name) if self._protect else name, arguments)) is not None:
             return value
         if all(argument.op == "constant" for argument in arguments):
             element = f"{name}({','.join(f'{argument.key:g}' for argument in arguments)})"
             if element in self.symbols or element in self.assigned:
                 return self.read(element)
+            if name == "ERR" and not self.model.sigmas:
+                raise UnsupportedError(self._where, "single-subject data (ERR with no $SIGMA)")
             if name in ("THETA", "ETA", "EPS", "ERR", "A", "OMEGA", "SIGMA"):
                 raise InputError(self._where, f"{element} is used but the model does not have it", "Check the number.")
         raise UnsupportedError(self._where, f"{name}() with these arguments")

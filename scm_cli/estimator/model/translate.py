@@ -13,7 +13,7 @@ from scm_cli.estimator.model.graph import ZERO, Node
 from scm_cli.estimator.model.predpp import Predpp
 from scm_cli.estimator.model.program import Method, Observation, Program, nodes_in, substituted
 from scm_cli.estimator.model.records import Records
-from scm_cli.estimator.model.trace import Tracer
+from scm_cli.estimator.model.trace import Draw, Tracer
 from scm_cli.nonmem.model import Model
 
 MAX_L2_GROUP = 10
@@ -44,13 +44,24 @@ def _logarithm(node: Node) -> Node:
 class Translation:
     """The model's code, run once on symbols."""
 
-    def __init__(self, model: Model, records: Records, call: int = ESTIMATION_CALL, for_tables: bool = False) -> None:
+    def __init__(
+        self,
+        model: Model,
+        records: Records,
+        simulated_epsilons: Sequence[Node] = (),
+        draw: Draw | None = None,
+        for_tables: bool = False,
+    ) -> None:
+        """With `draw`, the code runs as it does in a simulation."""
         self.model = model
         self.records = records
         self.active_etas = np.flatnonzero(np.diag(model.initial.omega))
         """The ETAs that are not `0 FIX`. The kernel knows of these alone."""
         self.epsilons = [graph.leaf("eps", index, graph.EPS) for index in range(len(model.initial.sigma))]
-        self.tracer = Tracer(model, records, self._symbols(call, for_tables))
+        self._epsilon_values = dict(zip(self.epsilons, simulated_epsilons or [ZERO] * len(self.epsilons), strict=True))
+        self.tracer = Tracer(
+            model, records, self._symbols(SIMULATION_CALL if draw else ESTIMATION_CALL, for_tables), draw
+        )
         self.predpp = None
         self.kinetics = None
         data = records.dataset
@@ -72,7 +83,7 @@ class Translation:
             method=method,
             interaction=interaction,
             etas=len(self.active_etas),
-            observation=self.observation(kind),
+            observation=self._observation(kind),
             exits=self.tracer.exits,
             events=self.predpp.schedule.events if self.predpp else None,
             kinetics=self.kinetics,
@@ -88,9 +99,9 @@ class Translation:
                 where = self.model.control.where(self.tracer.first_read[node.key])
                 raise UnsupportedError(where, f"reading {node.key}, which is set only outside of estimation")
         program = replace(program, carried=tuple(carried.items()))
-        return substituted(program, dict.fromkeys(self.epsilons, ZERO))
+        return substituted(program, self._epsilon_values)
 
-    def observation(self, kind: int) -> Observation:
+    def _observation(self, kind: int) -> Observation:
         y = self.tracer.read("Y")
         by_epsilon = graph.derivatives([y], self.epsilons)[0]
         sigma = self.model.initial.sigma
@@ -105,7 +116,7 @@ class Translation:
         variance = dot(loadings, weighted) if used else ZERO
         deviance = ZERO if flag is ZERO else graph.select(graph.make("==", flag, 2), y, -2 * _logarithm(y))
         observation = Observation(self.records.derive(self.observed), graph.column("DV"), y, variance, flag, deviance)
-        group_end, size = self.l2_groups()
+        group_end, size = self._l2_groups()
         if size == 1:
             return observation
         return replace(
@@ -116,15 +127,14 @@ class Translation:
             weighted_loadings=tuple(weighted),
         )
 
-    def l2_starts(self) -> Bools:
-        """Whether a record has its own EPS, as every record has unless a run of one L2 value joins them."""
-        if "L2" not in self.records.columns:
-            return np.ones(len(self.records), dtype=bool)
-        return self.records.changes([graph.column("L2")])
+    def simulated_dv(self) -> list[Node]:
+        """The new DV, which is Y unless the code sets DV; and whether it does."""
+        value, unset = self.tracer.bindings.get("DV", (ZERO, graph.TRUE))
+        return [graph.select(unset, self.tracer.read("Y"), value), ~unset]
 
-    def l2_groups(self) -> tuple[Bools, int]:
+    def _l2_groups(self) -> tuple[Bools, int]:
         """Whether each record is the last observation of its L2 group, and the size of the largest group."""
-        group = np.cumsum(self.l2_starts())[self.observed]
+        group = np.cumsum(self.records.l2_starts)[self.observed]
         last = np.zeros(len(self.records), dtype=bool)
         last[self.observed] = np.diff(group, append=0) != 0
         size = int(np.bincount(group, minlength=1).max())
@@ -155,7 +165,7 @@ class Translation:
         rank = np.arange(len(data)) - data.starts[data.subject]
         derived = {
             "NEWIND": np.where(data.first, np.minimum(data.subject, 1), 2),
-            "NEWL2": np.where(self.l2_starts(), 1, 2),
+            "NEWL2": np.where(self.records.l2_starts, 1, 2),
             "NIREC": data.subject + 1,
             "NDREC": rank + 1,
             "LIREC": np.bincount(data.subject)[data.subject],
@@ -164,6 +174,6 @@ class Translation:
         if "PRED" not in model.code:
             derived |= {"EVID": data.evid.astype(int), "MDV": (data.evid != 0).astype(int)}
         symbols |= {name: records.derive(values) for name, values in derived.items() if name in model.names_read}
-        symbols |= {name: setting(name) for name in ("IREP", "NREP", "MIXNUM", "MIXEST")}
+        symbols |= {name: setting(name) for name in ("IREP", "MIXNUM", "MIXEST")}
         symbols |= {"ICALL": Node.lift(call), "NPDE_MODE": ZERO, "COMACT": setting("COMACT") if for_tables else ZERO}
         return symbols

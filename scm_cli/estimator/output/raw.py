@@ -1,6 +1,7 @@
 """The `.ext`, `.phi`, `.cov`, `.cor` and `.coi` files."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,14 @@ MARK = "Estimator=scmplus"
 _TERMINATION = {"converged": (0, 37), "rough": (0, 37), "singular": (136, 0), "exhausted": (131, 0)}
 
 
-def _title(number: int, result: StepResult, goal: str = "") -> str:
-    nesting = "Problem=1 Subproblem=0 Superproblem1=0 Iteration1=0 Superproblem2=0 Iteration2=0"
-    return f"TABLE NO.{number:6}: {result.step.title}: {goal}{nesting} {MARK}"
+class Heading(NamedTuple):
+    number: int
+    subproblem: int
+    method: str
+
+    def title(self, goal: str = "") -> str:
+        nesting = f"Subproblem={self.subproblem} Superproblem1=0 Iteration1=0 Superproblem2=0 Iteration2=0"
+        return f"TABLE NO.{self.number:6}: {self.method}: {goal}Problem=1 {nesting} {MARK}"
 
 
 def _header(labels: Iterable[str]) -> str:
@@ -33,7 +39,7 @@ def correlation_form(matrix: Floats) -> Floats:
     scale = np.sqrt(np.diag(matrix))
     form = np.divide(matrix, np.outer(scale, scale), out=np.zeros_like(matrix), where=np.outer(scale, scale) > 0)
     np.fill_diagonal(form, scale)
-    return form
+    return np.asarray(form)
 
 
 def eigenvalues(covariance: Floats) -> Floats:
@@ -45,14 +51,14 @@ def eigenvalues(covariance: Floats) -> Floats:
     return np.linalg.eigvalsh(correlation).astype(float)
 
 
-def ext_table(number: int, result: StepResult) -> list[str]:
+def ext_table(heading: Heading, result: StepResult) -> list[str]:
     final = result.point.parameters
     size = len(result.estimated)
 
     def padded(values: Iterable[float]) -> Floats:
         return np.append(list(values), np.zeros(size))[:size]
 
-    rows = dict(enumerate(result.history))
+    rows: dict[int, tuple[Any, float]] = dict(enumerate(result.history))
     if not result.failed:
         rows[tables.FINAL] = final.flat(), result.point.ofv
         if result.covariance and (matrix := result.covariance.matrix) is not None:
@@ -61,37 +67,49 @@ def ext_table(number: int, result: StepResult) -> list[str]:
             rows[tables.STANDARD_ERRORS] = errors, 0
             rows[tables.EIGENVALUES] = padded(roots), 0
             rows[tables.CONDITION_NUMBER] = (padded([roots[-1] / max(roots[0], 1e-300), roots[0], roots[-1]]), 0)
-        correlations = Parameters(final.theta * 0, correlation_form(final.omega), correlation_form(final.sigma))
+        correlations = Parameters(
+            np.zeros_like(final.theta), correlation_form(final.omega), correlation_form(final.sigma)
+        )
         rows[tables.CORRELATION_FORM] = correlations.flat(), 0
         rows[tables.FIXED] = 1.0 - result.estimated, 0
         if result.minimum:
             rows[tables.TERMINATION] = padded(_TERMINATION[result.minimum.ending]), 0
     values = np.array([flat for flat, _ in rows.values()]).reshape(len(rows), size)
     return [
-        _title(number, result, "Goal Function=MINIMUM VALUE OF OBJECTIVE FUNCTION: "),
+        heading.title("Goal Function=MINIMUM VALUE OF OBJECTIVE FUNCTION: "),
         _header(["ITERATION", *final.labels(), "OBJ"]),
         *_rows((f"{iteration:13}" for iteration in rows), values, [ofv for _, ofv in rows.values()]),
     ]
 
 
-def phi_table(number: int, result: StepResult) -> list[str]:
+def phi_table(heading: Heading, result: StepResult) -> list[str]:
     etas, covariances = result.individuals()
-    size, dataset = etas.shape[1], result.objective.records.dataset
+    size = etas.shape[1]
     labels = [*(f"ETA({eta + 1})" for eta in range(size)), *triangle_labels("ETC", size)]
     values = np.hstack([etas, covariances[:, np.tri(size, dtype=bool)]])
     if result.step.method == "FO":
         values[:] = 0
-    leading = [
-        f"{number:13} {subject:12.0f}" for number, subject in enumerate(dataset.get("ID")[dataset.starts].tolist(), 1)
-    ]
+
     return [
-        _title(number, result),
+        heading.title(),
         _header(["SUBJECT_NO", "ID", *labels, "OBJ"]),
-        *_rows(leading, values, result.point.by_subject.tolist()),
+        *_rows(_subjects(result), values, result.point.by_subject.tolist()),
     ]
 
 
-def covariance_tables(number: int, result: StepResult) -> dict[str, list[str]]:
+def draws_table(heading: Heading, result: StepResult, draws: Floats) -> list[str]:
+    values = draws @ result.embedding
+    leading = [f"{subject} {number + 1:12}" for subject in _subjects(result) for number in range(draws.shape[1])]
+    labels = ["SUBJECT_NO", "ID", "SAMPLE", *(f"ETA({eta + 1})" for eta in range(values.shape[2]))]
+    return [heading.title(), _header(labels), *_rows(leading, values.reshape(len(leading), values.shape[2]))]
+
+
+def _subjects(result: StepResult) -> list[str]:
+    dataset = result.objective.records.dataset
+    return [f"{number:13} {each:12.0f}" for number, each in enumerate(dataset.get("ID")[dataset.starts].tolist(), 1)]
+
+
+def covariance_tables(heading: Heading, result: StepResult) -> dict[str, list[str]]:
     """By the file's suffix."""
     if not result.covariance or (matrix := result.covariance.matrix) is None:
         return {}
@@ -99,6 +117,6 @@ def covariance_tables(number: int, result: StepResult) -> dict[str, list[str]]:
     scale = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), np.inf))
     inverse = np.linalg.pinv(matrix / np.outer(scale, scale), hermitian=True) / np.outer(scale, scale)
     return {
-        suffix: [_title(number, result), _header(["NAME", *labels]), *_rows((f" {each:12}" for each in labels), values)]
+        suffix: [heading.title(), _header(["NAME", *labels]), *_rows((f" {each:12}" for each in labels), values)]
         for suffix, values in ((".cov", matrix), (".cor", correlation_form(matrix)), (".coi", inverse))
     }

@@ -8,6 +8,7 @@ import numpy as np
 
 from scm_cli import __version__
 from scm_cli.arrays import Floats
+from scm_cli.estimator.output.raw import eigenvalues
 from scm_cli.estimator.steps import StepResult
 from scm_cli.nonmem.listing import OWN_BANNER
 from scm_cli.nonmem.model import Model, Parameters
@@ -56,6 +57,8 @@ def step_report(number: int, result: StepResult, epsilon_shrinkage: Floats | Non
         yield f"0ITERATION NO.:{iteration:5}    OBJECTIVE VALUE: {ofv:20.12f}"
     if result.minimum:
         yield from ("", " #TERM:", *_termination(result), *_shrinkage(result, epsilon_shrinkage), "", " #TERE:")
+    elif result.sampled:
+        yield from (" #TERM:", " EXPECTATION ONLY PROCESS COMPLETED", *_shrinkage(result, epsilon_shrinkage), " #TERE:")
     yield from (f"0{message}" for message in (result.covariance.messages if result.covariance else ()))
     yield from ("1", f" #OBJT:{'*' * 14}{'MINIMUM VALUE OF OBJECTIVE FUNCTION':^80}{'*' * 20}")
     yield f" #OBJV:{'*' * 44} {result.point.ofv:12.3f}       {'*' * 50}"
@@ -63,8 +66,14 @@ def step_report(number: int, result: StepResult, epsilon_shrinkage: Floats | Non
     yield from _parameters("FINAL PARAMETER ESTIMATE", final)
     if result.covariance and result.covariance.matrix is not None:
         errors = np.where(result.estimated, np.sqrt(np.abs(np.diag(result.covariance.matrix))), np.nan)
-        labelled = dict(zip(final.labels(), errors.tolist(), strict=True))
-        yield from _parameters("STANDARD ERROR OF ESTIMATE", Parameters.from_labelled(labelled))
+        yield from _parameters("STANDARD ERROR OF ESTIMATE", final.with_flat(errors))
+        roots = eigenvalues(result.covariance.matrix)
+        yield from (
+            "1",
+            f" {'*' * 20}{'EIGENVALUES OF COR MATRIX OF ESTIMATE':^80}{'*' * 20}",
+            *_lines("", _numbers(roots)),
+        )
+        yield f" CONDITION NUMBER: {roots[-1] / max(roots[0], 1e-300):.4G}"
 
 
 def _individual(result: StepResult, subject: int) -> str:
