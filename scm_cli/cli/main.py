@@ -114,7 +114,7 @@ def inspect(listing: Path, as_json: bool) -> None:
 @click.argument("folder", type=_PATH, required=False)
 @exit_codes()
 def example(name: str, folder: Path | None) -> None:
-    """Copy the example NAME (phase3 or theophylline) into FOLDER, by default ./NAME."""
+    """Copy the example NAME into FOLDER, by default ./NAME. The examples are phase3 and theophylline."""
     from scm_cli.workflow.examples import copy_example
 
     for path in copy_example(name, folder or Path(name)):

@@ -112,11 +112,11 @@ class Conditional:
             along=along,
             adjoints=adjoints,
         )
-        scores = self.inputs.scores(directions, self.layout.from_lanes(along), len(flat))
         # dOFV/dOMEGA = W - W (C + e e' - adjoint e' - e adjoint') W, for the elements of the lower triangle.
         rows, columns = np.nonzero(np.tri(self.n))
         pull = self.etas(modes) @ precision
         push = np.nan_to_num(self.layout.from_lanes(adjoints)) @ precision
+        scores = self.inputs.scores(directions, self.layout.from_lanes(along), 2 * (push - pull), len(flat))
         pairs = (precision[rows][:, :, None] * precision[columns][:, None, :]).reshape(len(rows), self.n**2)
         by_omega = precision[rows, columns] - self.layout.from_lanes(modes.covariances) @ pairs.T
         by_omega += (push[:, rows] - pull[:, rows]) * pull[:, columns] + pull[:, rows] * push[:, columns]

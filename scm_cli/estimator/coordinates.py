@@ -82,6 +82,9 @@ class Coordinates:
         self.positive: Bools = np.arange(len(self.estimated)) >= len(start.theta)
         self.positive[self._thetas] = self._positive
 
+    def index_of(self, theta: int) -> int:
+        return self._thetas.tolist().index(theta)
+
     def parameters(self, x: Floats) -> Parameters:
         theta, values = self._start.theta.copy(), x[: len(self._thetas)].copy()
         values[self._positive] = np.exp(values[self._positive])

@@ -11,7 +11,7 @@ from scm_cli.estimator.kernel.faults import Fault, decode
 from scm_cli.estimator.model import graph
 from scm_cli.estimator.model.mixture import Mixture
 from scm_cli.estimator.model.program import Equations, Program
-from scm_cli.estimator.model.translate import Translation
+from scm_cli.estimator.model.translate import Translation, parameter
 from scm_cli.estimator.penalty import Penalty
 from scm_cli.nonmem.model import Parameters
 from scm_cli.nonmem.prior import Prior
@@ -40,6 +40,7 @@ class Objective:
         self.records, self.program = translation.records, program
         self._positive = positive
         indices = np.flatnonzero(free).tolist()
+        self._free_thetas = {parameter(index): index for index in indices if index < len(translation.model.thetas)}
         self.conditional = Conditional(program, self.records, translation.active_etas, indices)
         self.mixture = Mixture(translation, indices)
         self.penalty = Penalty(prior)
@@ -55,6 +56,16 @@ class Objective:
             node for node in graph.ordered(system.slopes if isinstance(system, Equations) else ()) if node.is_logical
         ]
         return any(node.depends & graph.PARAMETER and graph.leaves([node], "time") for node in conditions)
+
+    @property
+    def lag_thetas(self) -> dict[int, bool]:
+        """The first estimated THETA in each lag time, and whether the code takes its exponential."""
+        found = {}
+        for lag in (each.lag for each in self.program.kinetics.inputs) if self.program.kinetics else ():
+            nodes = graph.ordered([lag])
+            if thetas := [self._free_thetas[node] for node in nodes if node in self._free_thetas]:
+                found[min(thetas)] = parameter(min(thetas)) in graph.ordered(each for each in nodes if each.op == "exp")
+        return found
 
     def evaluate(self, parameters: Parameters, start: Point | Floats | None = None) -> Point:
         """Search for the modes from those of another point, from the given ETAs, or from 0."""

@@ -1,5 +1,6 @@
 """One estimation step, from its starting values to its result."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -39,6 +40,8 @@ class StepResult:
     """The flat parameters and the OFV at each iteration."""
     minimum: Minimum | None = None
     evaluations: int = 0
+    seconds: float = 0.0
+    """Of the estimation alone, without compiling the model or the covariance step."""
     covariance: Covariance | None = None
     sampled: Sample | None = None
 
@@ -78,6 +81,7 @@ def run_step(
     objective = Objective(
         translation, program_for(translation, step), coordinates.estimated, coordinates.positive, prior
     )
+    began = time.perf_counter()
     searching = step.limits.evaluations > 0
     point = objective.evaluate(coordinates.parameters(coordinates.start) if searching else start, etas)
     if not np.isfinite(point.ofv) or (etas is None and not searching):
@@ -95,6 +99,7 @@ def run_step(
         result.minimum = minimise(position, step.limits, record)
         position = result.minimum.position
         result.point, result.evaluations = position.point, objective.evaluations
+        result.seconds = time.perf_counter() - began
     if covariance is not None and len(position.x):
         result.covariance = estimate_covariance(position, covariance)
     if step.samples:

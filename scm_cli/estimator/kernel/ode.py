@@ -5,7 +5,7 @@ Rosenbrock method, and back again when it can.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from scm_cli.estimator.arithmetic import dot, lu_factor, lu_solve
 from scm_cli.estimator.kernel import tableaux
@@ -26,6 +26,9 @@ _STABLE_BELOW = 1.5
 _PATIENCE = 12
 _WORTH_SWITCHING = 20
 _DERIVATIVE_SLACK = 10
+_UNOBSERVED_FLOOR = 1e-2
+"""An amount that only $DES reads, such as an emptying depot, is followed to the relative tolerance down to this
+share of its peak. Below that it matters only through the others, whose own errors are controlled."""
 
 
 class OdeSystem(System):
@@ -37,6 +40,7 @@ class OdeSystem(System):
         clock: Jets,
         infused: Sequence[int],
         faults: Faults,
+        observed: Collection[int],
     ) -> None:
         size = len(equations.slopes)
         super().__init__(size, 1, terms, clock, infused, faults)
@@ -44,6 +48,8 @@ class OdeSystem(System):
         self._y, self._point, self._error = (Jets(size, terms) for _ in range(3))
         self._slopes, self._stages = Jets(7 * size, terms), Jets(6 * size, terms)
         self._elapsed, self._offset, self._step, self._size = Cell(), Cell(), Cell(), Cell()
+        self._observed = observed
+        self._peak, self._floor = Array(size), Array(size)
         self._strain = Cell()
         """How many steps stability has held back. From `_PATIENCE` on, the lane is stiff."""
         self._stretch = Jets(1, clock.terms)
@@ -55,6 +61,9 @@ class OdeSystem(System):
     def restart(self) -> None:
         self._step.put(0, math.inf)
         self._strain.put(0, 0)
+        for index in range(self.size):
+            self._peak.put(index, 0)
+            self._floor.put(index, 0 if index in self._observed else _UNOBSERVED_FLOOR)
 
     def _at(self, point: Jets) -> Evaluator:
         time = self.clock[0] + self._pace.scaled(self._offset.value)
@@ -108,6 +117,8 @@ class OdeSystem(System):
                 self._y.flat.copy(self._point.flat)
                 self._slope(0).flat.copy(self._slope(6).flat)
                 self._elapsed.value += self._size.value
+                for index in span(self.size):
+                    self._peak[index] = maximum(abs(self._y[index].value), self._peak[index])
                 self._watch_stiffness(remaining)
             count.value += 1
             done = last & accepted.value.nonzero
@@ -183,6 +194,7 @@ class OdeSystem(System):
                 if len(term) == 1:
                     ratio = maximum(abs(difference[term]) * (1 / _DERIVATIVE_SLACK), ratio)
                     size = maximum(abs(after[term]) * (1 / _DERIVATIVE_SLACK), size)
+            size = maximum(self._peak[index] * self._floor[index], size)
             ratio /= self._equations.absolute_tolerance + self._equations.relative_tolerance * size
             worst.put(0, maximum(ratio, worst.value))
             check.put(0, check.value + ratio + self._slope(6)[index].value)

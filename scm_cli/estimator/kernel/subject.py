@@ -1,6 +1,7 @@
 """One pass over the records of a group of subjects, at given ETAs."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from scm_cli.estimator.kernel.closed_form import ClosedFormSystem
 from scm_cli.estimator.kernel.dosing import Dosing
@@ -53,7 +54,8 @@ class Subject:
         infused = [each.compartment for each in kinetics.inputs if each.infused]
         if isinstance(kinetics.system, ClosedForm):
             return ClosedFormSystem(kinetics.system, terms, clock, infused, self.faults)
-        return OdeSystem(kinetics.system, self._evaluator, terms, clock, infused, self.faults)
+        observed = {node.key for node in graph.leaves(nodes_in(replace(self.program, kinetics=None)), "amount")}
+        return OdeSystem(kinetics.system, self._evaluator, terms, clock, infused, self.faults, observed)
 
     def _evaluator(self, leaves: Leaves | None = None) -> Evaluator:
         record = self.inputs.view(self._slot.integer() * self.program.inputs)

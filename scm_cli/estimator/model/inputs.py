@@ -4,6 +4,7 @@ All covariate code ends up here. The candidates of a search therefore share one 
 gradient grows with the number of inputs, not with the number of THETAs.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -73,6 +74,8 @@ class Directions:
     """[direction]"""
     slopes: Floats
     """The inputs' derivatives by the parameters, [pair, subject], where they are constant within a subject."""
+    values: Floats
+    """[input, subject], likewise."""
 
 
 class Inputs:
@@ -93,6 +96,8 @@ class Inputs:
         moving = [nodes[index] for index in self._moving]
         self.formulas = Formulas(moving, records, free)
         self._row_at = self.formulas.row_of_record[layout.record_at]
+        paired = _paired_with_etas(self.program)
+        self._etas = {place: paired[index] for place, index in enumerate(self._moving.tolist()) if index in paired}
         self._plan_directions(moving, records)
 
     def update(self, flat: Floats, settings: Mapping[str, float]) -> Floats:
@@ -114,7 +119,8 @@ class Inputs:
         self._shifted, self._shift_of_pair = np.unique(self._node, return_inverse=True)
         self._varies: Bools = varies[self._node]
         self._own = np.flatnonzero(self._varies.any(axis=1))
-        self._wanted = self.layout.to_lanes(np.vstack([~varies[self._shifted], self._varies[self._own]]).T)
+        differenced = ~varies[self._shifted] & ~np.isin(self._shifted, list(self._etas))[:, None]
+        self._wanted = self.layout.to_lanes(np.vstack([differenced, self._varies[self._own]]).T)
         self._seeds = np.ones((1 + len(self._own), *self._row_at.shape))
 
     def directions(self, flat: Floats, settings: Mapping[str, float], positive: Bools) -> Directions:
@@ -140,13 +146,40 @@ class Inputs:
             seeds=self._seeds,
             seed_of=np.append(np.zeros(len(self._shifted), dtype=int), 1 + np.arange(len(self._own))),
             slopes=slopes[:, self.formulas.row_of_subject],
+            values=values[:, self.formulas.row_of_subject],
         )
 
-    def scores(self, directions: Directions, along: Floats, size: int) -> Floats:
-        """[subject, flat parameter], from the OFV's derivatives `along` the directions, [subject, direction]."""
+    def scores(self, directions: Directions, along: Floats, by_mean: Floats, size: int) -> Floats:
+        """[subject, flat parameter], from the OFV's derivatives along the directions and by the ETAs' means."""
+        for direction, place in enumerate(self._shifted.tolist()):
+            if place in self._etas:
+                eta, factor = self._etas[place]
+                scale = directions.values[place] if factor else np.ones(len(along))
+                along[:, direction] = np.divide(by_mean[:, eta], scale, out=np.zeros(len(along)), where=scale != 0)
         by_pair = along.T[self._shift_of_pair] * directions.slopes
         by_pair[self._own] = np.where(self._varies[self._own], along.T[len(self._shifted) :], by_pair[self._own])
         return by_pair.T @ (self.parameter_of_pair[:, None] == np.arange(size))
+
+
+def _paired_with_etas(program: Program) -> dict[int, tuple[int, bool]]:
+    """The inputs that act only in `input + ETA` or `input * EXP(ETA)`, with an ETA that acts only there.
+
+    To move such an input is to move the mean of its ETA, which needs no further pass. Each is given with that
+    ETA and whether it is a factor. Without interaction, the variance stays behind at ETA = 0 and this fails.
+    """
+    if program.method == "FO" or not program.interaction:
+        return {}
+    roots = list(nodes_in(program))
+    nodes = graph.ordered(roots)
+    uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
+    paired = {}
+    for node in nodes:
+        if node.op in ("+", "*") and node.args[0].op == "input" and all(uses[arg] == 1 for arg in node.args):
+            factor, other = node.op == "*", node.args[1]
+            eta = other.args[0] if other.op == "exp" else other
+            if eta.op == "eta" and uses[eta] == 1 and factor == (other.op == "exp"):
+                paired[node.args[0].key] = eta.key, factor
+    return paired
 
 
 def _data_under(nodes: list[Node]) -> list[Node]:

@@ -57,6 +57,7 @@ def step_report(number: int, result: StepResult, epsilon_shrinkage: Floats | Non
         yield f"0ITERATION NO.:{iteration:5}    OBJECTIVE VALUE: {ofv:20.12f}"
     if result.minimum:
         yield from ("", " #TERM:", *_termination(result), *_shrinkage(result, epsilon_shrinkage), "", " #TERE:")
+        yield f" Elapsed estimation  time in seconds: {result.seconds:9.3f}"
     elif result.sampled:
         yield from (" #TERM:", " EXPECTATION ONLY PROCESS COMPLETED", *_shrinkage(result, epsilon_shrinkage), " #TERE:")
     yield from (f"0{message}" for message in (result.covariance.messages if result.covariance else ()))

@@ -1,0 +1,57 @@
+"""What the benchmarks share: the reference material, timing a command, and writing a table into the docs."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+REFERENCE = Path(os.environ.get("SCMPLUS_REFERENCE", ROOT.parent / "shared"))
+SCMPLUS = [sys.executable, "-m", "scm_cli"]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float
+    """The peak, over the process and all its children together."""
+    output: str
+
+
+def timed(command, folder, watch_memory=False):
+    log, peak = Path(folder) / "benchmark.log", 0
+    with log.open("wb") as output:
+        began = time.perf_counter()
+        process = psutil.Popen([str(each) for each in command], cwd=folder, stdout=output, stderr=subprocess.STDOUT)
+        while watch_memory and process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+            time.sleep(0.05)
+        code = process.wait()
+    seconds = time.perf_counter() - began
+    if code:
+        sys.exit(f"{command} failed:\n{log.read_text()}")
+    return Timing(seconds, peak / 2**20, log.read_text())
+
+
+def hardware():
+    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").is_file() else ""
+    name = match[1] if (match := re.search(r"model name\s*: (.*)", info)) else platform.processor()
+    return f"{name}{', AVX-512' * ('avx512f' in info)}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def publish(page, name, header, rows):
+    """Replace what stands between the page's two `<!-- name -->` marks."""
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows]]
+    table = "\n".join([*lines, "", f"Measured on {hardware()}."])
+    path, mark = ROOT / "docs" / page, f"<!-- {name} -->"
+    before, _, after = path.read_text().split(mark)
+    path.write_text(f"{before}{mark}\n{table}\n{mark}{after}")
+    print(table)

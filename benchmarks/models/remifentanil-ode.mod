@@ -1,0 +1,23 @@
+$PROBLEM Remifentanil, three compartments as differential equations
+$INPUT ID TIME AMT RATE DV EVID MDV
+$DATA remifentanil.csv IGNORE=@
+$SUBROUTINES ADVAN13 TOL=6
+$MODEL COMP=CENTRAL COMP=FAST COMP=SLOW
+$PK
+CL = THETA(1)*EXP(ETA(1))
+V1 = THETA(2)*EXP(ETA(2))
+Q2 = THETA(3)*EXP(ETA(3))
+V2 = THETA(4)*EXP(ETA(4))
+Q3 = THETA(5)*EXP(ETA(5))
+V3 = THETA(6)*EXP(ETA(6))
+S1 = V1
+$DES
+DADT(1) = -(CL + Q2 + Q3)/V1*A(1) + Q2/V2*A(2) + Q3/V3*A(3)
+DADT(2) = Q2/V1*A(1) - Q2/V2*A(2)
+DADT(3) = Q3/V1*A(1) - Q3/V3*A(3)
+$ERROR
+Y = F*(1 + EPS(1))
+$THETA (0, 2.5) (0, 5) (0, 2) (0, 10) (0, 0.1) (0, 5)
+$OMEGA (0.1)x6
+$SIGMA 0.04
+$ESTIMATION METHOD=1 INTERACTION

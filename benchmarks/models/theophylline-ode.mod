@@ -1,0 +1,19 @@
+$PROBLEM Theophylline, one compartment as differential equations
+$INPUT ID TIME AMT DV EVID MDV CMT WT
+$DATA theophylline.csv IGNORE=@
+$SUBROUTINES ADVAN13 TOL=6
+$MODEL COMP=DEPOT COMP=CENTRAL
+$PK
+KA = THETA(1)*EXP(ETA(1))
+CL = THETA(2)*EXP(ETA(2))
+V  = THETA(3)*EXP(ETA(3))
+S2 = V
+$DES
+DADT(1) = -KA*A(1)
+DADT(2) = KA*A(1) - CL/V*A(2)
+$ERROR
+Y = F + EPS(1)
+$THETA (0, 1.5) (0, 3) (0, 30)
+$OMEGA 0.6 0.3 0.1
+$SIGMA 0.49
+$ESTIMATION METHOD=1 INTERACTION
