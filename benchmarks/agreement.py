@@ -35,7 +35,7 @@ def worst_cwres(case, folder):
     for name in filter(None, case["tables"].split(";")):
         theirs, ours = read_tables(RUNS / case["case"] / name), read_tables(folder / name)[0]
         for label in {"CWRES", "CWRESI"} & set(ours.labels):
-            values = np.array([value for table in theirs for value in table.column(label)])
+            values = np.concatenate([table.column(label) for table in theirs])
             gaps.append(np.abs(values[~np.isnan(values)] - ours.column(label)).max())
     return f"{max(gaps):.3f}" if gaps else ""
 

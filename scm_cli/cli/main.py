@@ -88,7 +88,7 @@ def fit(model: Path, out: Path | None, at: Path | None, classical: bool, draws: 
         if sys.stderr.isatty() or iteration % 10 == 0:
             click.echo(f"Iteration {iteration:3}: OFV {ofv:.3f}", err=True)
 
-    listing, notices = fit_file(model, out, FitOptions(at, classical, draws, progress))
+    listing, notices = fit_file(model, out, FitOptions(at, classical, draws, progress=progress))
     for notice in notices:
         click.echo(f"Note: {notice}", err=True)
     described = describe_run(listing)

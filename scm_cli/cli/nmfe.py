@@ -18,8 +18,8 @@ def main(model: Path, listing: Path, options: tuple[str, ...]) -> None:
     Of nmfe's OPTIONS, -rundir=FOLDER is honoured. The others steer NONMEM's compiler, licence and parallel
     runs; they are accepted and have no effect. -classical is as --classical in scmplus fit.
     """
-    from scm_cli.workflow.fit import fit_as_nmfe
+    from scm_cli.workflow.fit import FitOptions, fit_as_nmfe
 
     folders = [option.removeprefix("-rundir=") for option in options if option.startswith("-rundir=")]
     folder = Path(*folders[-1:])
-    fit_as_nmfe(folder / model, folder / listing, folder, "-classical" in options)
+    fit_as_nmfe(folder / model, folder / listing, folder, FitOptions(classical="-classical" in options))

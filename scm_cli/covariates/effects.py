@@ -84,9 +84,7 @@ def render_effect(
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
     _check(lines, factor, bool(thetas), templates.find(template_of(form)) or Path(form))
     if covariate.subjects_missing and form != CATEGORICAL:
-        # In a block, so that the missing code never meets a power or a logarithm.
-        condition = f"IF ({covariate.name}.NE.{literal(missing)}) THEN"
-        lines = [f"{factor} = 1", condition, *(f"  {line}" for line in lines), "ENDIF"]
+        lines = _unless_missing(lines, factor, covariate.name, missing)
     if fixed and len(fixed) != len(thetas):
         raise InputError(
             where,
@@ -96,6 +94,13 @@ def render_effect(
     if fixed:
         thetas = [Theta(-math.inf, value, math.inf, fixed=True) for value in fixed]
     return Effect(factor, tuple(lines), tuple(thetas))
+
+
+def _unless_missing(lines: list[str], factor: str, covariate: str, missing: float) -> list[str]:
+    if not any(re.search(r"\*\*|/|EXP|LOG|SQRT", line, re.IGNORECASE) for line in lines):
+        return [*lines, f"IF ({covariate}.EQ.{literal(missing)}) {factor} = 1"]
+    # The missing code must not reach an operation that could fail on it.
+    return [f"{factor} = 1", f"IF ({covariate}.NE.{literal(missing)}) THEN", *(f"  {line}" for line in lines), "ENDIF"]
 
 
 def _check(lines: list[str], factor: str, has_thetas: bool, path: Path) -> None:

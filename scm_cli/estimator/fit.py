@@ -39,6 +39,8 @@ class FitOptions:
     """Put FOCEI or Laplace in the place of EM and Bayesian estimation."""
     draws: int = 0
     """How many to write to the `.ets` file from each subject's conditional distribution."""
+    etas: Path | None = None
+    """A `.phi` file from whose ETAs the search for each subject's mode starts."""
     progress: Progress = lambda *_: None
 
 
@@ -63,11 +65,11 @@ def fit_model(model: Model, listing: Path, options: FitOptions | None = None) ->
     return _Run(model, listing, options or FitOptions()).run()
 
 
-def fit_as_nmfe(path: Path, listing: Path, folder: Path, classical: bool) -> None:
+def fit_as_nmfe(path: Path, listing: Path, folder: Path, options: FitOptions) -> None:
     """As NONMEM does, find the data from the working `folder`, and put an error in the listing too."""
     control = ControlStream.read(path)
     try:
-        fit_model(Model(control, folder), listing, FitOptions(classical=classical))
+        fit_model(Model(control, folder), listing, options)
     except InputError as error:
         destination = Destination(listing, path.stem)
         destination.claim()
@@ -83,7 +85,8 @@ class _Run:
         self._notices = list(plan.notices)
         self._translation = Translation(model, _records(model))
         self._destination = Destination(listing, model.control.path.stem)
-        self._start, self._etas = self._given(options.at) if options.at else (model.initial, None)
+        self._start = self._given_estimates(options.at) if options.at else model.initial
+        self._etas = self._given_etas(options.at.with_suffix(".phi") if options.at else options.etas)
         self._lines: list[str] = []
         for step in plan.steps:
             program_for(self._translation, step)
@@ -164,21 +167,25 @@ class _Run:
                     f"{spec.where}: {', '.join(lacking)}: not computed here, and left out of the table"
                 )
 
-    def _given(self, ext: Path) -> tuple[Parameters, Floats | None]:
-        """The estimates in the file, and the ETAs that go with them if a `.phi` lies beside it."""
+    def _given_estimates(self, ext: Path) -> Parameters:
         initial, estimates, active = self._model.initial, read_final_estimates(ext), self._translation.active_etas
         # NONMEM lists a SIGMA(1,1) even for a model that has none.
         estimates = replace(estimates, sigma=estimates.sigma if initial.sigma.size else initial.sigma)
         if estimates.labels() != initial.labels() or not (np.diag(estimates.omega)[active] > 0).all():
             found = "these estimates do not fit the model's THETAs, OMEGAs and SIGMAs"
             raise InputError(ext, found, "Give this model's .ext.")
-        phi, step = ext.with_suffix(".phi"), self._plan.steps[-1]
-        if phi.is_file() and step.method != "FO" and not step.samples and not self._model.control.find("MIX"):
-            etas = read_individuals(phi).etas
-            if etas.shape == (self._translation.records.subjects, len(initial.omega)):
-                self._notices.append(f"the search for each subject's ETAs starts from {phi}")
-                return estimates.positive_definite(), etas[:, active]
-        return estimates.positive_definite(), None
+        return estimates.positive_definite()
+
+    def _given_etas(self, phi: Path | None) -> Floats | None:
+        """Where a subject has several modes, these keep a run to the ones that the run before it found."""
+        conditional = all(step.method != "FO" and not step.samples for step in self._plan.steps)
+        if not (phi and phi.is_file() and conditional) or self._model.control.find("MIX"):
+            return None
+        etas = read_individuals(phi).etas
+        if etas.shape != (self._translation.records.subjects, len(self._start.omega)):
+            return None
+        self._notices.append(f"the search for each subject's ETAs starts from {phi}")
+        return etas[:, self._translation.active_etas]
 
 
 def _records(model: Model) -> Records:

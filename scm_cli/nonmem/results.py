@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from scm_cli.arrays import Floats
 from scm_cli.errors import InputError
 from scm_cli.files import read_text
@@ -66,11 +64,9 @@ def read_individuals(path: Path) -> Individuals:
     table = tables.last_of_first_problem(tables.read_tables(path))
     if table is None or "SUBJECT_NO" not in table.labels:
         raise InputError(path, "found no table of subjects", "Give a finished run's .phi.")
-    rows = table.rows()
-    etas = [label for label in table.labels if label.startswith(("ETA(", "PHI("))]
-    return Individuals(
-        np.array([[row[label] for label in etas] for row in rows]), np.array([row[table.labels[-1]] for row in rows])
-    )
+    values = table.values()
+    etas = [label.startswith(("ETA(", "PHI(")) for label in table.labels]
+    return Individuals(values[:, etas], values[:, -1])
 
 
 def _split(row: dict[str, float] | None) -> tuple[dict[str, float], float | None]:

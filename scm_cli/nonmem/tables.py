@@ -5,6 +5,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from scm_cli.arrays import Floats
 from scm_cli.files import read_text
 from scm_cli.nonmem.numbers import read_number
 
@@ -34,19 +37,20 @@ class Table:
         match = re.search(r"Problem=(\d+)", self.title)
         return int(match[1]) if match else None
 
-    def rows(self) -> list[dict[str, float]]:
-        """The whole rows; a run that was killed may have left half of one."""
-        rows = [_items(line) for line in self.lines]
-        return [dict(zip(self.labels, map(_value, row), strict=True)) for row in rows if len(row) == len(self.labels)]
+    def values(self) -> Floats:
+        """[row, column], of the whole rows; a run that was killed may have left half of one."""
+        rows = (_LABEL.findall(line) if "," in line or ";" in line else line.split() for line in self.lines)
+        items = [item for row in rows if len(row) == len(self.labels) for item in row]
+        return np.array(list(map(_value, items))).reshape(-1, len(self.labels) or 1)
 
-    def column(self, label: str) -> list[float]:
-        return [row[label] for row in self.rows()]
+    def column(self, label: str) -> Floats:
+        return self.values()[:, self.labels.index(label)]
 
     def row(self, iteration: int) -> dict[str, float] | None:
         """The row of an `.ext` table with this ITERATION, without that column."""
         lines = [line for line in self.lines if line.lstrip().startswith(str(iteration))]
-        rows = [row for row in Table(self.title, self.labels, lines).rows() if row.pop("ITERATION", None) == iteration]
-        return rows[-1] if rows else None
+        rows = [row for row in Table(self.title, self.labels, lines).values().tolist() if row[0] == iteration]
+        return dict(zip(self.labels[1:], rows[-1][1:], strict=True)) if rows else None
 
 
 def read_tables(path: Path) -> list[Table]:
@@ -70,10 +74,6 @@ def last_of_first_problem(tables: list[Table], steps: int | None = None) -> Tabl
         tables = [table for table in tables if table.problem == 1]
     tables = tables[:steps]
     return tables[-1] if tables and (steps is None or len(tables) == steps) else None
-
-
-def _items(line: str) -> list[str]:
-    return _LABEL.findall(line)
 
 
 def _value(item: str) -> float:

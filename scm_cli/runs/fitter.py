@@ -31,8 +31,14 @@ class Fitted:
     key: str
     name: str
     start: Estimates | None
-    ceiling: float | None
+    parent: Attempt | None
+    nested: bool
+    """Whether the parent is a special case of this model, which can then do no worse."""
     attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def ceiling(self) -> float | None:
+        return self.parent.ofv if self.parent and self.nested else None
 
     @property
     def best(self) -> Attempt:
@@ -62,10 +68,10 @@ class ModelFitter:
         new = [relations for relations in dict.fromkeys(models) if relations not in self.models]
         for relations in new:
             # With a fixed coefficient the parent is not a special case of the candidate.
-            nested = known and parent < relations and all(each.df for each in relations - parent)
+            nested = parent < relations and all(each.df for each in relations - parent)
             key = digest(self._inputs, self._text(relations, None, self.options))
             name = f"{self._label(relations, parent)}-{key[:8]}"
-            self.models[relations] = Fitted(relations, key, name, start, known.best.ofv if known and nested else None)
+            self.models[relations] = Fitted(relations, key, name, start, known.best if known else None, nested)
             self._advance(self.models[relations])
         while self._running:
             self._progress(len(models) - len(self._running), len(models))
@@ -92,7 +98,7 @@ class ModelFitter:
             return attempt
         self._prepare(folder, text)
         shutil.copyfile(self._folder.path / self._folder.data, folder / data_name)
-        self._executor.submit(self._engine.job(folder))
+        self._executor.submit(self._engine.job(folder, self.models[relations].best.folder))
         while not (finished := self._executor.poll()):
             self._progress(0, 1)
         return self._collect(folder, finished[0].stopped, key, 0)
@@ -120,7 +126,8 @@ class ModelFitter:
                 options = {name: value for name, value in options.items() if name != "MAXEVALS"}
             folder = self._folder.path / "models" / (model.name + (f"-{number + 1}" if number else ""))
             self._prepare(folder, self._text(model.relations, start, options))
-            job = self._engine.job(folder)
+            source = model.best if move == "continue" else model.parent
+            job = self._engine.job(folder, source.folder if source else None)
             self._running[job] = model
             self._executor.submit(job)
             return

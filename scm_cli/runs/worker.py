@@ -9,8 +9,8 @@ import traceback
 from pathlib import Path
 
 from scm_cli.errors import InputError
-from scm_cli.estimator.fit import fit_as_nmfe
-from scm_cli.runs.engines import CLASSICAL, LISTING, MODEL
+from scm_cli.estimator.fit import FitOptions, fit_as_nmfe
+from scm_cli.runs.engines import CLASSICAL, LISTING, MODEL, START_ETAS
 from scm_cli.runs.local import CONSOLE
 
 
@@ -18,7 +18,12 @@ def main() -> None:
     for line in sys.stdin:
         folder = Path(json.loads(line))
         try:
-            fit_as_nmfe(folder / MODEL, folder / LISTING, folder, CLASSICAL in sys.argv)
+            fit_as_nmfe(
+                folder / MODEL,
+                folder / LISTING,
+                folder,
+                FitOptions(classical=CLASSICAL in sys.argv, etas=folder / START_ETAS),
+            )
         except InputError:
             pass  # The listing has the message.
         except Exception:  # One fit's failure must not cost the others.

@@ -182,7 +182,9 @@ class Dosing:
             with when(self._infusions.live[slot].nonzero & self._modelled[slot].nonzero):
                 rate, now = self._of(self._target[slot], lambda each: each.rate), self._clock[0]
                 self._faults.unless(rate.value > 0, Fault.DOSE_PARAMETER)
-                self._end[slot] = now + (self._end[slot] - now) * self._flow[slot] / rate
+                before = self._flow[slot]
+                before = Jet({term: before[term] for term in self._clock.terms}, before.order)
+                self._end[slot] = now + (self._end[slot] - now) * before / rate
                 self._flow[slot] = rate
 
     def _dose(self) -> None:
