@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from scm_cli.estimator.fit import fit_model
+from scm_cli.nonmem.control import ControlStream
+from scm_cli.nonmem.model import Model
 from scm_cli.nonmem.results import read_individuals, read_run
 from scm_cli.workflow.fit import FitOptions, fit_file
 from tests.support import REFERENCE, needs_reference, read_table, reference_rows
@@ -67,3 +70,21 @@ def test_simulated_dosing(tmp_path, case):
     # Both tables have five digits.
     expected = read_table(RUNS / case["case"] / "TAB")
     np.testing.assert_allclose(read_table(tmp_path / "TAB"), expected, rtol=1e-4, atol=1e-9)
+
+
+@cases(lambda case: case["case"] in ("mox-focei-alag", "transit-savic", "tte-weibull-frailty"))
+def test_standard_errors_that_differ_from_nonmems_are_those_of_the_ofv(tmp_path, case):
+    """The sandwich once more, from values of the OFV alone, which does agree with NONMEM's."""
+    model = Model(ControlStream.read(RUNS / case["case"] / case["control"]))
+    result = fit_model(model, tmp_path / "run.lst").steps[-1]
+    final = result.point.parameters
+
+    def shares(step):
+        return result.objective.evaluate(final.with_flat(final.flat() + step), result.point).by_subject
+
+    steps = np.diag(3e-3 * np.abs(final.flat()))[result.estimated]
+    scores = np.array([(shares(a) - shares(-a)) / (2 * a.sum()) for a in steps])
+    corners = [[(shares(a + b) - shares(a - b) - shares(b - a) + shares(-a - b)).sum() for a in steps] for b in steps]
+    inverse = np.linalg.inv(corners / (8 * np.outer(steps.sum(axis=1), steps.sum(axis=1))))
+    expected = np.sqrt(np.diag(inverse @ scores @ scores.T @ inverse) / 4)
+    np.testing.assert_allclose(np.sqrt(np.diag(result.covariance.matrix))[result.estimated], expected, rtol=0.02)
