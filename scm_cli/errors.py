@@ -10,6 +10,7 @@ class ScmError(Exception):
     exit_code = 1
 
     def __init__(self, where: object, found: str, *advice: str) -> None:
+        self.found = found
         headline = f"{where}: {found}" if where else found
         super().__init__("\n  ".join([headline, *filter(None, advice)]))
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 Tier = Literal["mechanistic", "structural", "exploratory"]
 TIERS: tuple[Tier, ...] = ("mechanistic", "structural", "exploratory")
+SAME_OFV = 0.1
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Relation:
     tier: Tier
     df: int
     """How many coefficients it estimates."""
+    state: int = 2
+    """PsN's number for the form."""
 
     @property
     def effect(self) -> tuple[str, str, float | None]:
@@ -32,6 +35,12 @@ class Relation:
 
 
 Relations = frozenset[Relation]
+
+
+def identifier(covariate: str, level: float | None) -> str:
+    """The covariate, with its level if it has one, in letters, digits and _."""
+    suffix = "" if level is None else f"_{level:.14g}"
+    return covariate + suffix.replace("-", "M").replace(".", "P").replace("+", "").upper()
 
 
 @dataclass(frozen=True)

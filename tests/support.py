@@ -57,6 +57,16 @@ scope:
     - {parameters: [CL, V], covariates: [AGE, SEX, RACE]}
 """
 
+SCM_CONFIG = """\
+model=base.mod
+search_direction=both
+continuous_covariates=WT,AGE
+categorical_covariates=SEX,RACE
+[test_relations]
+CL=WT,AGE,SEX,RACE
+V=WT
+"""
+
 
 def reference_rows(index):
     path = REFERENCE / index

@@ -1,18 +1,33 @@
 """The `scmplus` command. Each subcommand imports what it needs, so that the others start quickly."""
 
 import json
+import re
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from scm_cli import __version__
 from scm_cli.cli.exits import exit_codes
 
+if TYPE_CHECKING:
+    from scm_cli.config.load import LoadedConfig
+
 _PATH = click.Path(path_type=Path)
+_PSN_CONFIG = re.compile(r"\.scm$|^--?conf", re.IGNORECASE)
+_PSN_FLAGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """With no command, a `.scm` file means PsN's command line."""
+        if args and args[0] not in self.commands and any(_PSN_CONFIG.search(each) for each in args):
+            args = ["psn", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="scmplus")
 def main() -> None:
     """Find which patient characteristics belong in a population PK/PD model.
@@ -35,16 +50,65 @@ def main() -> None:
 @click.option("--jobs", type=click.IntRange(min=1), help="Fits to run at once.  [default: one a core]")
 @exit_codes()
 def run(config: Path, out: Path | None, method: str | None, engine: str | None, jobs: int | None) -> None:
-    """Run the search that CONFIG describes. The same command again resumes it."""
+    """Run the search that CONFIG, a YAML or .scm file, describes. The same command again resumes it."""
+    from scm_cli.config.load import load_config
+
+    _search(load_config(config), out, method, engine, jobs)
+
+
+@main.command(context_settings=_PSN_FLAGS)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="CONFIG.scm [-FLAG=VALUE]...")
+@exit_codes()
+def psn(arguments: tuple[str, ...]) -> None:
+    """Run CONFIG.scm as PsN's scmplus would, with its flags. The word psn may be left out.
+
+    \b
+    scmplus run1.scm -scope_reduction_steps=all -threads=4 -directory=scm1
+    scmplus run1.scm -method=scm -engine=builtin
+    """
+    from scm_cli.config.load import load_config
+    from scm_cli.config.psn.file import Setting
+    from scm_cli.config.psn.options import config_of, is_on, read_flags
+
+    flags = {"method": Setting("scm+", "")} | read_flags(arguments)
+    loaded = load_config(config_of(flags), flags)
+    _check(loaded) if is_on(flags, "setup_only") else _search(loaded)
+
+
+@main.command(context_settings=_PSN_FLAGS)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="CONFIG.scm [-FLAG=VALUE]...")
+@click.option("--out", type=_PATH, help="The file to write.  [default: CONFIG.yaml]")
+@exit_codes()
+def convert(arguments: tuple[str, ...], out: Path | None) -> None:
+    """Write the YAML config that gives the same search as CONFIG.scm with these flags of PsN's."""
+    from scm_cli.cli.terminal import show_note
+    from scm_cli.config.psn.options import config_of, read_flags
+    from scm_cli.workflow.convert import convert
+
+    flags = read_flags(arguments)
+    source = config_of(flags)
+    out = out or source.with_suffix(".yaml")
+    for note in convert(source, out, flags):
+        show_note(note)
+    click.echo(click.format_filename(out))
+
+
+def _search(
+    loaded: "LoadedConfig",
+    out: Path | None = None,
+    method: str | None = None,
+    engine: str | None = None,
+    jobs: int | None = None,
+) -> None:
     from contextlib import closing
 
     from scm_cli.cli.terminal import Terminal, show_note
     from scm_cli.report.text import final_summary
-    from scm_cli.workflow.search import default_folder, run_search
+    from scm_cli.workflow.search import run_search
 
-    out = out or default_folder(config)
+    out = out or loaded.results_folder
     with closing(Terminal()) as terminal:
-        results = run_search(config, out, method=method, engine=engine, jobs=jobs, observer=terminal)
+        results = run_search(loaded, out, method=method, engine=engine, jobs=jobs, observer=terminal)
     click.echo(f"\n{final_summary(results)}\nResults: {click.format_filename(out)}")
     for warning in results["warnings"]:
         if warning not in terminal.shown:
@@ -56,12 +120,16 @@ def run(config: Path, out: Path | None, method: str | None, engine: str | None, 
 @exit_codes()
 def check(config: Path) -> None:
     """Check CONFIG, and show the covariates, the scope and the code. Fits nothing."""
-    from scm_cli.cli.terminal import show_note
     from scm_cli.config.load import load_config
+
+    _check(load_config(config))
+
+
+def _check(loaded: "LoadedConfig") -> None:
+    from scm_cli.cli.terminal import show_note
     from scm_cli.report import text
     from scm_cli.workflow.search import checked_problem, choose_engine
 
-    loaded = load_config(config)
     engine = choose_engine(loaded)
     problem = checked_problem(loaded, engine)
     tables = [text.covariate_table(problem.covariates.values()), text.scope_table(problem.scope)]

@@ -9,7 +9,7 @@ import click
 
 from scm_cli.report import text
 from scm_cli.runs.engines import Engine
-from scm_cli.runs.fitter import Fitted
+from scm_cli.runs.fitted import Fitted
 from scm_cli.search.steps import Step
 from scm_cli.workflow.problem import Problem
 from scm_cli.workflow.search import Observer

@@ -2,6 +2,7 @@
 
 import re
 import typing
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from scm_cli.config.document import Document, Location
+from scm_cli.config.psn.file import Setting
+from scm_cli.config.psn.translation import ScmDocument
 from scm_cli.config.schema import Config
 from scm_cli.errors import InputError, did_you_mean
 
@@ -28,15 +31,25 @@ _EXPECTED = {
 @dataclass(frozen=True)
 class LoadedConfig:
     config: Config
-    document: Document
+    document: Document | ScmDocument
+
+    @property
+    def notes(self) -> list[str]:
+        return self.document.notes if isinstance(self.document, ScmDocument) else []
+
+    @property
+    def results_folder(self) -> Path:
+        return self.path(self.config.out or f"{self.document.path.stem}-results")
 
     def path(self, text: str) -> Path:
         """A path in the config is relative to it."""
         return self.document.path.parent / Path(text).expanduser()
 
 
-def load_config(path: Path) -> LoadedConfig:
-    document = Document(path)
+def load_config(path: Path, flags: Mapping[str, Setting] | None = None) -> LoadedConfig:
+    """A YAML file, or PsN's kind if its name ends in `.scm` or it comes with PsN's flags."""
+    is_psns = path.suffix.lower() == ".scm" or flags is not None
+    document = ScmDocument(path, flags or {}) if is_psns else Document(path)
     if not isinstance(document.content, dict):
         raise InputError(path, "this is not a config", "Write a YAML file with the keys model, covariates and scope.")
     try:
@@ -47,7 +60,7 @@ def load_config(path: Path) -> LoadedConfig:
         raise _explain(document, first) from None
 
 
-def _explain(document: Document, error: ErrorDetails) -> InputError:
+def _explain(document: Document | ScmDocument, error: ErrorDetails) -> InputError:
     location: Location = tuple(part for part in error["loc"] if part != "[key]")
     written = _as_written(document.content, location)
     names = [part for part in written if isinstance(part, str)]

@@ -35,11 +35,16 @@ def _off(value: Any) -> Any:
     return None if _lower(value) in ("off", "false", "no", "none") else value
 
 
+def _all(value: Any) -> Any:
+    return None if _lower(value) == "all" else value
+
+
 OneOrMore = Annotated[list[Item], BeforeValidator(_listed)]
 OrOff = Annotated[Item | None, BeforeValidator(_off)]
 AnyCase = Annotated[Item, BeforeValidator(_lower)]
 Name = Annotated[str, AfterValidator(_name)]
-Probability = Annotated[float, Field(gt=0, le=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Method = Literal["scm", "scm+"]
 EngineName = Literal["builtin", "nonmem"]
@@ -72,10 +77,24 @@ class Covariates(Section):
     units: dict[Name, str] = {}
 
 
+class Form(Section):
+    name: str | None = None
+    code: str | None = None
+    lower: OneOrMore[str] = []
+    initial: OneOrMore[str] = []
+    upper: OneOrMore[str] = []
+    included: bool = False
+    state: Annotated[int, Field(ge=2, le=99)] | None = None
+
+
+Forms = Annotated[OneOrMore[Annotated[Form, BeforeValidator(_named)]], Field(min_length=1)]
+
+
 class ScopeEntry(Section):
     parameters: Annotated[OneOrMore[Name], Field(min_length=1)]
     covariates: Annotated[OneOrMore[Name], Field(min_length=1)]
-    form: Annotated[OneOrMore[str], Field(min_length=1)] = ["exponential"]
+    form: Forms = [Form()]
+    categorical_form: Forms = [Form()]
     fixed: OneOrMore[float] = []
 
 
@@ -86,7 +105,7 @@ class Scope(Section):
 
 
 class Engine(Section):
-    name: AnyCase[EngineName]
+    name: AnyCase[EngineName] | None = None
     command: str | None = None
     classical: bool = False
     options: Annotated[
@@ -96,7 +115,7 @@ class Engine(Section):
 
 class Executor(Section):
     name: AnyCase[ExecutorName] = "local"
-    jobs: Annotated[int, Field(ge=1)] | None = None
+    jobs: Count | None = None
     timeout_minutes: OrOff[Positive] = None
     memory_mb: OrOff[Positive] = None
 
@@ -110,17 +129,31 @@ class Config(Section):
     p_forward: PerTier = ByTier()
     p_backward: PerTier = ByTier()
     p_stash: PerTier = ByTier()
+    criterion: AnyCase[Literal["p-value", "ofv"]] = "p-value"
+    ofv_forward: dict[Count, Positive] = {}
+    ofv_backward: dict[Count, Positive] = {}
+    max_steps: OrOff[Count] = None
+    progression: AnyCase[Literal["none", "next", "any"]] = "none"
+    stash_steps: Annotated[OneOrMore[Count] | None, BeforeValidator(_all)] = None
     retest: bool = True
     ctype: OrOff[Annotated[int, Field(ge=0, le=4)]] = 4
     maxeval_factor: OrOff[Positive] = 3.1
+    maxeval: OrOff[Count] = None
+    niter: OrOff[Count] = None
+    isample: OrOff[Count] = None
+    logit: OneOrMore[Name] = []
+    level_order: AnyCase[Literal["code", "size"]] = "code"
     coding: AnyCase[Literal["one-hot", "joint"]] = "one-hot"
-    min_level_size: OrOff[Annotated[int, Field(ge=1)]] = None
-    max_correlation: OrOff[Probability] = None
+    min_level_size: OrOff[Count] = None
+    max_correlation: OrOff[Annotated[float, Field(gt=0, le=1)]] = None
     engine: Annotated[Engine | None, BeforeValidator(_named)] = None
     executor: Annotated[Executor, BeforeValidator(_named)] = Executor()
     templates: str | None = None
+    extra_files: OneOrMore[str] = []
+    out: str | None = None
 
     def thresholds(self, tier: Tier) -> tuple[float, float, float]:
         """p_forward, p_backward and p_stash for a tier that is searched."""
-        forward = getattr(self.p_forward, tier) or 0.01
-        return forward, getattr(self.p_backward, tier) or 0.001, getattr(self.p_stash, tier) or forward
+        forward, backward, stash = (getattr(each, tier) for each in (self.p_forward, self.p_backward, self.p_stash))
+        forward = 0.01 if forward is None else forward
+        return forward, 0.001 if backward is None else backward, forward if stash is None else stash

@@ -8,6 +8,7 @@ import pandas as pd
 
 from scm_cli.errors import InputError
 from scm_cli.nonmem.dataset import Dataset, clean_text, read_data_text, read_dataset
+from scm_cli.nonmem.header import check_header
 from scm_cli.nonmem.model import Model
 from scm_cli.nonmem.numbers import write_number
 
@@ -23,8 +24,9 @@ def prepare_data(model: Model, covariates: Collection[str], missing: float) -> F
     """A gap takes its subject's value if the subject has just one, and otherwise the missing code."""
     spec = model.data
     original = read_data_text(spec)
+    notes = check_header(spec, original, covariates)
     dataset = read_dataset(spec, original, covariates)
-    fills, notes = {}, []
+    fills = {}
     for name in covariates:
         gaps = dataset.nulls[name]
         if not gaps.any():
@@ -42,7 +44,9 @@ def prepare_data(model: Model, covariates: Collection[str], missing: float) -> F
             notes.append(f"{name} is empty on {known} records, which take the value on their subject's other records")
     text = clean_text(spec, original, fills)
     if text.splitlines() != original.splitlines():
-        notes.append(f"the fits read a copy of {spec.path.name} with gaps filled and empty rows and quotes taken out")
+        notes.append(
+            f"the fits read a clean copy of {spec.path.name}, without its gaps, quotes, semicolons or empty rows"
+        )
     if fills:
         filled = read_dataset(spec, text)
         if len(filled) != len(dataset):

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
-from scm_cli.covariates.effects import CATEGORICAL, Effect, render_effect
-from scm_cli.covariates.statistics import Covariate, correlations
+from scm_cli.covariates.effects import Effect, Surroundings, UnsuitedFormError, render_effect
+from scm_cli.covariates.forms import Form
+from scm_cli.covariates.placement import Slot
+from scm_cli.covariates.statistics import Covariate, Level, correlations
 from scm_cli.errors import InputError
 from scm_cli.nonmem import syntax
 from scm_cli.nonmem.model import Model
-from scm_cli.relations import Relation, Tier
+from scm_cli.relations import Relation, Tier, identifier
 from scm_cli.resources import Templates
 
 MAX_RELATIONS = 10_000
@@ -27,7 +29,8 @@ class Request:
     tier: Tier
     parameter: str
     covariate: str
-    forms: tuple[str, ...]
+    forms: tuple[Form, ...]
+    slot: Slot
     fixed: tuple[float, ...]
     where: str
 
@@ -35,6 +38,9 @@ class Request:
 @dataclass(frozen=True)
 class Options:
     joint: bool
+    levels_by_size: bool
+    progressive: bool
+    """Whether a relation's later forms are tried only in addition to its first."""
     max_correlation: float | None
     missing: float
 
@@ -42,6 +48,7 @@ class Options:
 @dataclass
 class Scope:
     effects: dict[Relation, Effect] = field(default_factory=dict)
+    included: set[Relation] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     """What was pooled or left out, and what the user should know before trusting the result."""
 
@@ -59,42 +66,59 @@ def resolve_scope(
     usable = [request for request in requests if not covariates[request.covariate].is_constant]
     usable = _without_overlaps(model, usable, scope.notes)
     usable = _without_correlated(usable, covariates, options.max_correlation, scope.notes)
-    taken = {*syntax.assigned(model.statements), *model.names_read, *model.data.labels}
+    around = Surroundings(templates, options.missing, {*syntax.assigned(model.statements), *model.data.labels})
+    taken = {word for record in model.control.all_records for word in re.findall(r"\w+", record.content.upper())}
     factors: dict[object, str] = {}
     for request in usable:
         covariate = covariates[request.covariate]
-        for level, form, fixed in _variants(request, covariate, options.joint):
+        for form, level, levels, fixed in _variants(request, covariate, options):
             key = (request.parameter, covariate.name, level)
             if key not in factors:
                 factors[key] = _factor_name(*key, taken)
                 taken.add(factors[key])
-            effect = render_effect(
-                templates, form, factors[key], covariate, level, options.missing, fixed, request.where
+            try:
+                effect = render_effect(
+                    around, form, factors[key], covariate, [each.codes for each in levels], request.slot, fixed
+                )
+            except UnsuitedFormError as error:
+                if form.included or form is request.forms[0] or not options.progressive:
+                    raise
+                scope.notes.append(
+                    f"{covariate.name} on {request.parameter} is not tried as {form.name}: {error.found}"
+                )
+                continue
+            relation = Relation(
+                *key, form.name, request.tier, sum(not each.fixed for each in effect.thetas), form.state
             )
-            df = sum(not theta.fixed for theta in effect.thetas)
-            scope.effects[Relation(*key, form, request.tier, df)] = effect
+            scope.effects[relation] = effect
+            scope.included |= {relation} if form.included else set()
             if len(scope.effects) > MAX_RELATIONS:
                 raise InputError(request.where, f"the scope has more than {MAX_RELATIONS} relations", "Narrow it.")
     return scope
 
 
-def _variants(request: Request, covariate: Covariate, joint: bool) -> list[tuple[float | None, str, tuple[float, ...]]]:
-    """The level, form and fixed coefficients of each relation that the request stands for."""
+def _variants(
+    request: Request, covariate: Covariate, options: Options
+) -> Iterator[tuple[Form, float | None, list[Level], tuple[float, ...]]]:
+    """For each relation that the request stands for: its form, its one-hot level, its levels and its fixed values."""
     if request.fixed and request.tier != "mechanistic":
         raise InputError(request.where, "a fixed coefficient cannot be tested", "Move the entry to mechanistic.")
-    if covariate.kind == "continuous":
-        if request.tier == "mechanistic" and len(request.forms) > 1:
-            raise InputError(request.where, "a mechanistic relation is not tested, so it has one form", "Choose it.")
-        return [(None, form, request.fixed) for form in request.forms]
-    levels = covariate.other_levels
-    if joint or len(request.fixed) not in (0, len(levels)):
-        return [(None, CATEGORICAL, request.fixed)]
-    return [(level.code, CATEGORICAL, request.fixed[index : index + 1]) for index, level in enumerate(levels)]
+    if request.tier == "mechanistic" and len(request.forms) > 1:
+        raise InputError(request.where, "a mechanistic relation is not tested, so it has one form", "Choose it.")
+    levels = sorted(covariate.other_levels, key=lambda level: -level.subjects * options.levels_by_size)
+    own_code = any(form.code is not None for form in request.forms)
+    if not levels or options.joint or own_code or len(request.fixed) not in (0, len(levels)):
+        yield from ((form, None, levels, request.fixed) for form in request.forms)
+        return
+    for index, level in enumerate(levels):
+        own = slice(index, index + 1)
+        for form in request.forms:
+            values = {name: getattr(form, name)[own] for name in ("lower", "initial", "upper")}
+            yield replace(form, **values), level.code, [level], request.fixed[own]
 
 
 def _factor_name(parameter: str, covariate: str, level: float | None, taken: set[str]) -> str:
-    suffix = "" if level is None else f"_{level:.14g}".replace("-", "M").replace(".", "P").replace("+", "").upper()
-    name = wanted = f"{parameter}_{covariate}{suffix}"
+    name = wanted = f"{parameter}_{identifier(covariate, level)}"
     if _RESERVED.fullmatch(name):
         name = wanted = f"COV_{name}"
     number = 0

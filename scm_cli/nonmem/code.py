@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from scm_cli.errors import InputError
@@ -35,6 +36,11 @@ class _Line(NamedTuple):
 def read_code(control: ControlStream, name: str) -> tuple[Statement, ...]:
     """The statements of all the first problem's records of this name."""
     return parse_code(control, control.find(name))
+
+
+def read_snippet(lines: list[str], source: Path) -> tuple[Statement, ...]:
+    """Lines of code that stand alone."""
+    return read_code(ControlStream("$PROBLEM\n$PK " + "\n".join(lines), source), "PK")
 
 
 def parse_code(control: ControlStream, records: list[Record]) -> tuple[Statement, ...]:

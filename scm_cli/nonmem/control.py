@@ -93,7 +93,7 @@ class ControlStream:
 
     @classmethod
     def read(cls, path: Path, where: object = None) -> "ControlStream":
-        return cls(read_input(path, "the control stream", MAX_MEGABYTES, where), path)
+        return cls(re.sub(r"\r(?!\n)", "\n", read_input(path, "the control stream", MAX_MEGABYTES, where)), path)
 
     def find(self, *names: str) -> list[Record]:
         """The first problem's records of these names, in order."""

@@ -127,6 +127,12 @@ def _read_columns(control: ControlStream) -> tuple[Column, ...]:
     for record in control.require("INPUT"):
         for option in read_options(record):
             words = [word.upper() for word in (option.name, option.value) if word]
+            for word in (word for word in words if not word.isascii()):
+                raise InputError(
+                    control.where(option.start),
+                    f"{word!a} in $INPUT is not a name",
+                    "Retype it in plain letters and blanks.",
+                )
             names = [word for word in words if word not in ("DROP", "SKIP")]
             names.sort(key=lambda name: name not in RESERVED_LABELS)
             columns.append(Column(tuple(names), dropped=len(names) < len(words)))

@@ -19,8 +19,9 @@ from scm_cli.nonmem.numbers import read_number
 MAX_MEGABYTES = 500
 _SEPARATOR = re.compile(r" *[,\t] *| +")
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"?')
 _NULLS = frozenset(["", "."])
-_NOT_AVAILABLE = frozenset(["NA", "NaN", "N/A", "#N/A"])
+_NOT_AVAILABLE = frozenset(["NA", "NaN", "N/A", "#N/A", "na", "nan", "n/a", "NULL", "null"])
 _COMPARE: dict[str, Callable[[float, float], bool]] = {
     "EQN": operator.eq,
     "NEN": operator.ne,
@@ -81,7 +82,7 @@ def read_dataset(spec: DataSpec, text: str | None = None, may_be_missing: Collec
     """Read the file, or `text` in its place. In the `may_be_missing` columns NA is a null, not an error."""
     if text is None:
         text = read_data_text(spec)
-    rows = [(number, items) for number, _, items in _records(spec, text) if items][: spec.records]
+    rows = [(number, items) for number, _, items in records(spec, text) if items][: spec.records]
     if not rows:
         hint = "IGNORE=@ skips each line that starts with a letter." if spec.comment == "@" else ""
         raise InputError(spec.path, "found no data records", hint, "Check the file and IGNORE in $DATA.")
@@ -108,17 +109,14 @@ def read_data_text(spec: DataSpec) -> str:
 
 
 def clean_text(spec: DataSpec, text: str, fills: Mapping[str, Mapping[int, str]]) -> str:
-    """The file as NM-TRAN can read it, with new items for some labels and line numbers.
-
-    Empty rows are left out, and quotes are taken off.
-    """
+    """The file as NM-TRAN can read it, with new items for some labels and line numbers, and no empty rows."""
     positions = {spec.position(label): by_line for label, by_line in fills.items()}
     lines = []
-    for number, line, items in _records(spec, text):
+    for number, line, items in records(spec, text):
         if items and any(number in by_line for by_line in positions.values()):
             lines.append(",".join(positions.get(index, {}).get(number, item) for index, item in enumerate(items)))
-        elif items or _is_comment(spec, line.replace('"', "")):
-            lines.append(line.replace('"', ""))
+        elif items or _is_comment(spec, line):
+            lines.append(line)
     return "\n".join(lines) + "\n"
 
 
@@ -129,15 +127,33 @@ def _is_comment(spec: DataSpec, line: str) -> bool:
     return first.isalpha() or first in ("@", "#")
 
 
-def _records(spec: DataSpec, text: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Each line's number, text and items, padded with nulls. A comment or empty row has no items."""
-    for number, line in enumerate(_LINE_END.split(text), 1):
-        bare = line.replace('"', "")
-        if _is_comment(spec, bare) or not bare.strip(" \t,\x1a"):
+def records(spec: DataSpec, text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Each line's number, its text as NM-TRAN needs it, and its items, padded with nulls. A comment has no items."""
+    lines = _LINE_END.split(text)
+    if '"' in text:
+        lines = [_QUOTED.sub(lambda match: re.sub(r"[,;\s]+", "_", match[1].strip()), line) for line in lines]
+    first = next((line for line in lines if line.strip(" \t,;") and not _is_comment(spec, line)), "")
+    if first.count(";") >= max(len(spec.columns) // 2, 1):
+        lines = _without_semicolons(spec, lines)
+    for number, line in enumerate(lines, 1):
+        if _is_comment(spec, line) or not line.strip(" \t,\x1a"):
             yield number, line, []
         else:
-            items = _SEPARATOR.split(bare.strip(" "))
+            items = _SEPARATOR.split(line.strip(" "))
             yield number, line, items + [""] * (len(spec.columns) - len(items))
+
+
+def _without_semicolons(spec: DataSpec, lines: list[str]) -> list[str]:
+    """Where semicolons separate the items, a comma is the decimal mark, unless other numbers have a point."""
+    rows = [(number, line) for number, line in enumerate(lines, 1) if not _is_comment(spec, line)]
+    commas, points = (
+        [number for number, line in rows if re.search(rf"(^|;) *[-+]?\d*{mark}\d+([Ee][-+]?\d+)? *(;|$)", line)]
+        for mark in (",", r"\.")
+    )
+    if commas and points:
+        found = f"this line has a decimal comma, and line {points[0]} a decimal point; one may mark thousands"
+        raise InputError(f"{spec.path}:{commas[0]}", found, "Save the file with decimal points and no thousands marks.")
+    return [line.replace(",", ".").replace(";", ",") for line in lines]
 
 
 def _filter(spec: DataSpec, rows: list[Row]) -> list[Row]:
@@ -190,11 +206,15 @@ def _convert(
 
 def _not_a_number(spec: DataSpec, line: int, label: str, item: str) -> InputError:
     if ";" in item:
-        advice = "The file is separated by semicolons. Save it with commas between items and decimal points."
+        advice = "Semicolons separate the items here but not on the first row. Save the file with commas throughout."
     elif item in _NOT_AVAILABLE:
         advice = f"NONMEM has no {item}. Write a number or a dot, or DROP the column in $INPUT."
-    else:
+    elif re.fullmatch(r"[-+]?[\d.]+(_[\d.]+)+", item):
+        item, advice = item.replace("_", ","), "Write it with a decimal point, and no mark or blank for thousands."
+    elif spec.position(label) == 0 and item[:1].isalpha():
         advice = f"If this line is a header, add IGNORE=@ to $DATA. If the column is text, write {label}=DROP."
+    else:
+        advice = f"Write a number or a dot; or take the row out if it is not data; or, for text, write {label}=DROP."
     return InputError(f"{spec.path}:{line}", f"{label} is {item[:60]!r}, which is not a number", advice)
 
 

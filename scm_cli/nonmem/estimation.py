@@ -1,5 +1,6 @@
 """The `$ESTIMATION` records: which method, with which settings."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from scm_cli.errors import InputError
@@ -24,6 +25,8 @@ _SYNONYMS = {
     "-2LLIKELIHOOD": "-2LOGLIKELIHOOD",
 }
 _METHODS = ["ZERO", "CONDITIONAL", "HYBRID", "ITS", "IMP", "IMPMAP", "SAEM", "BAYES", "NUTS", "DIRECT", "CHAIN"]
+_SAMPLING_DEFAULTS = {"NITER": 50, "ISAMPLE": 300}
+"""Of importance sampling."""
 
 
 @dataclass(frozen=True)
@@ -74,3 +77,22 @@ def read_estimations(control: ControlStream) -> list[Estimation]:
             options[name] = option
         steps.append(Estimation(control, record, options))
     return steps
+
+
+def shorten(steps: Sequence[Estimation], options: Mapping[str, object]) -> Iterator[Edit]:
+    """Edits that give NITER and ISAMPLE to the steps that estimate by EM, and the rest to a classical last step."""
+    sampling = {name: value for name, value in options.items() if name in _SAMPLING_DEFAULTS}
+    inherited = False
+    for step in steps:
+        if step.is_classical:
+            if step is steps[-1]:
+                yield from step.set({name: value for name, value in options.items() if name not in sampling})
+        elif not step.integer("EONLY", 0):
+            # SAEM's ISAMPLE counts chains, and is nearly always below 10 already.
+            yield from step.set(
+                {name: value for name, value in sampling.items() if (step.method, name) != ("SAEM", "ISAMPLE")}
+            )
+            inherited = True
+        elif inherited:
+            # Options carry over to later steps, but the OFV that is tested has to stay as exact as the base's.
+            yield from step.set({name: step.integer(name, _SAMPLING_DEFAULTS[name]) for name in sampling})

@@ -87,24 +87,24 @@ def assigned(statements: Iterable[Statement]) -> list[str]:
     return list(dict.fromkeys(each.target for each in walk(statements) if isinstance(each, Assignment)))
 
 
-def names_in(expression: Expression) -> set[str]:
-    """The variables, functions and arrays that an expression mentions."""
+def names_in(expression: Expression, calls: bool = True) -> set[str]:
+    """The variables that an expression mentions, and with `calls` the functions and arrays too."""
     names, pending = set(), [expression]
     while pending:
         node = pending.pop()
-        if isinstance(node, Name | Call):
+        if isinstance(node, Name) or (calls and isinstance(node, Call)):
             names.add(node.name)
         pending += node.arguments if isinstance(node, Call) else node.operands if isinstance(node, Operation) else ()
     return names
 
 
-def names_read(statements: Iterable[Statement]) -> set[str]:
+def names_read(statements: Iterable[Statement], calls: bool = True) -> set[str]:
     expressions = (
         each.value if isinstance(each, Assignment) else each.condition
         for each in walk(statements)
         if not isinstance(each, Other)
     )
-    return set().union(*map(names_in, expressions))
+    return set().union(*(names_in(expression, calls) for expression in expressions))
 
 
 def flows(statements: Iterable[Statement], conditions: frozenset[str] = frozenset()) -> Iterator[tuple[str, set[str]]]:

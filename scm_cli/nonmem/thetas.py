@@ -44,6 +44,10 @@ class Theta:
         values = [max(self.lower, -_INFINITY), initial, *([self.upper] if self.upper < math.inf else [])]
         return f"({', '.join(map(write_number, values))})"
 
+    def on_bound(self, estimate: float) -> bool:
+        bounds = [bound for bound in (self.lower, self.upper) if math.isfinite(bound) and not self.fixed]
+        return any(abs(estimate - bound) <= 1e-3 * abs(bound or self.initial) for bound in bounds)
+
     def legal_start(self, estimate: float) -> float:
         """The estimate, moved if need be so that NM-TRAN accepts it: inside the bounds, and not 0."""
         if self.fixed:

@@ -15,7 +15,7 @@ from scm_cli.covariates.candidate import Renderer
 from scm_cli.covariates.statistics import Covariate
 from scm_cli.files import write_text
 from scm_cli.relations import Relation
-from scm_cli.runs.attempts import SAME_OFV, Attempt
+from scm_cli.runs.attempts import Attempt
 from scm_cli.runs.engines import Engine
 from scm_cli.runs.fitter import ModelFitter
 from scm_cli.runs.folder import FORMAT_VERSION, RESULTS, STEPS
@@ -24,7 +24,7 @@ from scm_cli.search.steps import Step, Trial
 
 _STEP_COLUMNS = ["step", "tier", "direction", "retest", "parent_ofv"]
 _TRIAL_COLUMNS = [
-    *["parameter", "covariate", "level", "form", "ofv", "delta_ofv", "df", "p_value", "log10_p"],
+    *["parameter", "covariate", "level", "form", "against", "ofv", "delta_ofv", "df", "p_value", "log10_p"],
     *["status", "decision", "folder"],
 ]
 
@@ -79,10 +79,10 @@ def write_results(results: dict[str, Any], out: Path) -> None:
 
 def decision(step: Step, trial: Trial) -> str:
     if trial is step.selected:
-        return "added" if step.direction == "forward" else "removed"
+        return "changed" if trial.simpler else "added" if step.direction == "forward" else "removed"
     if trial.relation in step.stashed:
         return "stashed"
-    if trial.is_significant(step.alpha) and (trial.outcome.sound or step.direction == "forward"):
+    if step.criterion.passes(trial) and (trial.outcome.sound or step.direction == "forward"):
         return "significant"
     return "not significant" if trial.outcome.sound else "undecided"
 
@@ -106,7 +106,8 @@ def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
             **_relation(trial.relation),
             "ofv": trial.outcome.ofv,
             "delta_ofv": None if trial.outcome.ofv is None else trial.outcome.ofv - step.parent_ofv,
-            "df": trial.relation.df,
+            "against": trial.simpler.form if trial.simpler else None,
+            "df": trial.df,
             "p_value": None if trial.log_p is None else math.exp(trial.log_p),
             "log10_p": None if trial.log_p is None else trial.log_p / math.log(10),
             "status": trial.outcome.status,
@@ -119,7 +120,7 @@ def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
         "tier": step.tier,
         "direction": step.direction,
         "retest": step.retest,
-        "alpha": step.alpha,
+        "alpha": step.criterion.alpha,
         "parent_ofv": step.parent_ofv,
         "selected": _relation(step.selected.relation) if step.selected else None,
         "candidates": candidates,
@@ -128,13 +129,14 @@ def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
 
 def _final_relations(record: SearchRecord) -> Iterator[dict[str, Any]]:
     searched = record.fitter.models[record.path.final].best
-    refitted = record.final.ofv is not None and record.final.ofv < record.path.final_ofv + SAME_OFV
+    refitted = record.final.ofv is not None and record.final.ofv < record.path.final_ofv + record.fitter.noise
     result = (record.final if refitted else searched).result
     assert result
     for relation, numbers in record.renderer.theta_numbers(record.path.final).items():
         yield {
             **_relation(relation),
             "tier": relation.tier,
+            "scale": record.renderer.effects[relation].scale,
             "estimates": [result.estimates[f"THETA{number}"] for number in numbers],
             "standard_errors": [result.standard_errors.get(f"THETA{number}") for number in numbers],
             "fixed": relation.df == 0,
@@ -161,18 +163,20 @@ def _warnings(record: SearchRecord) -> Iterator[str]:
     if not (base := record.fitter.models[frozenset()].outcome).sound:
         yield f"the base model did not converge ({base.status}), so every drop from it may be too large"
     for number, step in enumerate(path.steps, 1):
+        if step.stuck_at is not None:
+            yield f"the parent of step {number} was stuck at {step.stuck_at:.2f}, and refitted to {step.parent_ofv:.2f}"
+        if (best := record.fitter.models[step.parent].best.ofv or 0) < step.parent_ofv - record.fitter.noise:
+            yield f"the parent of step {number} was later refitted to the OFV {best:.2f}, below the one shown there"
         if bad := [f"{each.relation} ({each.outcome.status})" for each in step.trials if not each.outcome.sound]:
             yield f"step {number} has no sound fit for {', '.join(bad)}"
     if final.ofv is None:
         yield f"final/model.mod gave no OFV ({final.status}): {final.message}"
-    elif abs(final.ofv - path.final_ofv) > SAME_OFV:
+    elif abs(final.ofv - path.final_ofv) > record.fitter.noise:
         yield f"final/model.mod has the OFV {final.ofv:.3f} when refitted, but had {path.final_ofv:.3f} in the search"
     if final.result and final.result.listing.covariance_status not in ("successful", "not-requested"):
         yield f"the covariance step of final/model.mod ended as {final.result.listing.covariance_status}"
     coefficients = record.fitter.estimates(record.fitter.models[path.final])
     for relation, values in coefficients.coefficients.items() if coefficients else ():
         for theta, value in zip(record.renderer.effects[relation].thetas, values, strict=True):
-            if not theta.fixed and any(
-                math.isclose(value, bound, rel_tol=1e-3) for bound in (theta.lower, theta.upper)
-            ):
+            if theta.on_bound(value):
                 yield f"the coefficient of {relation} is on its bound ({value:g}); another form may suit it better"

@@ -1,6 +1,7 @@
 """Results as plain text that fits a terminal of 80 columns."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -21,16 +22,21 @@ def _p_value(trial: Trial) -> str:
     return f"{min(10**rest, 9.9):.1f}e{exponent:.0f}"
 
 
+def _name(trial: Trial, with_form: bool) -> str:
+    if trial.simpler:
+        return f"{trial.relation} ({trial.relation.form} against {trial.simpler.form})"
+    return f"{trial.relation} ({trial.relation.form})" if with_form else str(trial.relation)
+
+
 def step_table(index: int, step: Step) -> str:
     forward = step.direction == "forward"
-    forms = {trial.relation.effect: trial.relation.form for trial in step.trials}
-    ambiguous = {trial.relation.effect for trial in step.trials if forms[trial.relation.effect] != trial.relation.form}
+    counts = Counter(trial.relation.effect for trial in step.trials)
     rows = [
         [
-            f"{trial.relation}" + (f" ({trial.relation.form})" if trial.relation.effect in ambiguous else ""),
+            _name(trial, counts[trial.relation.effect] > 1),
             number(trial.outcome.ofv, ".2f"),
             number(None if trial.outcome.ofv is None else trial.outcome.ofv - step.parent_ofv, "+.2f"),
-            str(trial.relation.df),
+            str(trial.df),
             _p_value(trial),
             decision(step, trial) + ("" if trial.outcome.sound else f": {trial.outcome.status}"),
         ]
@@ -39,7 +45,10 @@ def step_table(index: int, step: Step) -> str:
         )
     ]
     kind = "retest of the stash" if step.retest else step.direction
-    heading = f"Step {index}: {step.tier}, {kind} at p {step.alpha:g}, from OFV {step.parent_ofv:.2f}"
+    test = f"at p {step.criterion.alpha:g}" if step.criterion.drops is None else "by change in OFV"
+    heading = f"Step {index}: {step.tier}, {kind} {test}, from OFV {step.parent_ofv:.2f}"
+    if step.stuck_at is not None:
+        heading += f"\n  The parent was stuck at {step.stuck_at:.2f}; it and its candidates were refitted."
     return "\n".join([heading, table(["Relation", "OFV", "Change", "df", "p", ""], rows, "<>>>><")])
 
 
@@ -48,7 +57,8 @@ def final_summary(results: Mapping[str, Any]) -> str:
     for each in results["final_relations"]:
         relation = Relation(each["parameter"], each["covariate"], each["level"], each["form"], each["tier"], 0)
         for index, (value, error) in enumerate(zip(each["estimates"], each["standard_errors"], strict=True)):
-            names = [""] * 3 if index else [str(relation), relation.tier, relation.form]
+            form = relation.form + ("" if each["scale"] == "factor" else f", in the {each['scale']}")
+            names = [""] * 3 if index else [str(relation), relation.tier, form]
             rows.append([*names, number(value, ".4g"), "fixed" if each["fixed"] else number(error, ".3g")])
     refits = f", with {results['refits']} further attempts" if results["refits"] else ""
     return "\n".join(
@@ -88,10 +98,11 @@ def code_listing(renderer: Renderer) -> str:
     """What each relation would add to the base model, were it the only one."""
     parts = []
     for relation, effect in renderer.effects.items():
-        slot = renderer.slots[relation.parameter]
-        lines = effect.code(len(renderer.model.thetas) + 1, slot.variable)
+        slot, lines = effect.slot, effect.definition(len(renderer.model.thetas) + 1)
+        lines.append(f"{slot.variable} = ... + {effect.term}" if slot.extends else effect.application)
         lines += [f"$THETA {theta.code(theta.initial)}" for theta in effect.thetas]
-        parts.append("\n  ".join([f"{relation}, below {renderer.model.control.where(slot.offset)}", *lines]))
+        place = f"{'at' if slot.extends else 'below'} {renderer.model.control.where(slot.offset)}"
+        parts.append("\n  ".join([f"{relation} ({relation.form}), {place}", *lines]))
     return "\n".join(parts)
 
 

@@ -1,18 +1,20 @@
 """One run of an engine, judged by its files, and whether a model needs another."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from scm_cli.nonmem.results import RunResult, read_run
-from scm_cli.relations import Outcome
+from scm_cli.nonmem.thetas import Theta
+from scm_cli.relations import SAME_OFV, Outcome
 from scm_cli.runs.engines import LISTING
 from scm_cli.runs.local import CONSOLE
 
 MAX_ATTEMPTS = 3
-SAME_OFV = 0.1
+STUCK, ON_BOUND = "stuck", "on-bound"
+_UNMOVED = 1e-4
 _CONVERGED = ("successful", "successful-with-problems", "completed")
 _HOPELESS = ("nmtran-error", "timeout", "out-of-memory")
 
@@ -54,29 +56,45 @@ def read_attempt(folder: Path, stopped: str | None = None) -> Attempt:
     return Attempt(folder, "truncated" if result else "no-output", " ".join(" ".join(texts).split())[-600:])
 
 
-def best(attempts: Sequence[Attempt]) -> Attempt:
-    """The lowest OFV, or a converged fit that is as good; failing any, the last."""
+def best(attempts: Sequence[Attempt], noise: float) -> Attempt:
+    """The first whose OFV is as good as any, a converged one if there is one; failing any OFV, the last."""
     fitted = [(attempt.ofv, attempt) for attempt in attempts if attempt.ofv is not None]
     if not fitted:
         return attempts[-1]
-    return min(fitted, key=lambda each: each[0] - SAME_OFV * (each[1].status in _CONVERGED))[1]
+    lowest = min(ofv for ofv, _ in fitted)
+    equals = [attempt for ofv, attempt in fitted if ofv <= lowest + noise]
+    return next((attempt for attempt in equals if attempt.status in _CONVERGED), equals[0])
 
 
-def judge(attempts: Sequence[Attempt], ceiling: float | None) -> Outcome:
+def judge(attempts: Sequence[Attempt], ceiling: float | None, noise: float = SAME_OFV) -> Outcome:
     """`ceiling` is the OFV of a model nested in this one, which this one can do no worse than."""
-    chosen = best(attempts)
+    chosen = best(attempts, noise)
     if chosen.ofv is None:
         return Outcome(None, chosen.status, sound=False)
-    if ceiling is not None and chosen.ofv > ceiling + SAME_OFV:
+    if ceiling is not None and chosen.ofv > ceiling + noise:
         return Outcome(chosen.ofv, "worse-than-parent", sound=False)
-    agreeing = sum(each.ofv is not None and abs(each.ofv - chosen.ofv) < SAME_OFV for each in attempts)
-    return Outcome(chosen.ofv, chosen.status, sound=chosen.status in _CONVERGED or agreeing > 1)
+    agreeing = sum(each.ofv is not None and abs(each.ofv - chosen.ofv) < noise for each in attempts)
+    return Outcome(
+        chosen.ofv, chosen.status, chosen.status in _CONVERGED or (agreeing > 1 and chosen.status != ON_BOUND)
+    )
 
 
-def next_move(attempts: Sequence[Attempt], ceiling: float | None) -> Literal["continue", "restart"] | None:
+def next_move(
+    attempts: Sequence[Attempt], ceiling: float | None, noise: float
+) -> Literal["continue", "restart"] | None:
     """Go on from the best estimates so far, start from somewhere else, or leave it."""
-    outcome = judge(attempts, ceiling)
-    if outcome.sound or len(attempts) >= MAX_ATTEMPTS or attempts[-1].status in _HOPELESS:
+    last = attempts[-1]
+    if judge(attempts, ceiling, noise).sound or last.status in _HOPELESS:
         return None
-    stopped_short = attempts[-1].ofv is not None and attempts[-1].status not in _CONVERGED
-    return "continue" if stopped_short and attempts[-1] is best(attempts) else "restart"
+    stopped_short = last.ofv is not None and last.status not in (*_CONVERGED, STUCK, ON_BOUND)
+    return "continue" if stopped_short and last is best(attempts, noise) else "restart"
+
+
+def with_flaws(attempt: Attempt, starts: Mapping[int, Theta]) -> Attempt:
+    """NONMEM calls a fit successful that never moved, or ended on a bound. `starts` has the THETAs to look at."""
+    if attempt.result is None or attempt.ofv is None or attempt.status not in _CONVERGED or not starts:
+        return attempt
+    ends = [(theta, attempt.result.estimates.get(f"THETA{number}", math.nan)) for number, theta in starts.items()]
+    if all(math.isclose(value, theta.initial, rel_tol=_UNMOVED) for theta, value in ends):
+        return replace(attempt, status=STUCK)
+    return replace(attempt, status=ON_BOUND) if any(theta.on_bound(value) for theta, value in ends) else attempt

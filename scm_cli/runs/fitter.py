@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,75 +11,64 @@ from scm_cli.covariates.candidate import Estimates, Renderer
 from scm_cli.errors import InputError, ScmError
 from scm_cli.files import encode, write_text
 from scm_cli.nonmem.companions import files_read
-from scm_cli.relations import Outcome, Relations
-from scm_cli.runs import attempts as rules
-from scm_cli.runs.attempts import Attempt, read_attempt
+from scm_cli.nonmem.control import ControlStream
+from scm_cli.nonmem.thetas import Theta, read_thetas
+from scm_cli.relations import SAME_OFV, Outcome, Relations
+from scm_cli.runs.attempts import Attempt, read_attempt, with_flaws
 from scm_cli.runs.engines import MODEL, STEM, Engine
+from scm_cli.runs.fitted import Fitted, Origin
 from scm_cli.runs.folder import FINAL, RunFolder, digest
 from scm_cli.runs.local import Job, LocalExecutor
 
 _SHAKE = 0.2
 """The standard deviation, on the log scale, by which a restart moves each THETA."""
+_CAPS = ("MAXEVALS", "NITER", "ISAMPLE")
+_SAMPLED = ("IMP", "IMPMAP", "DIRECT")
+_SAMPLING_NOISE = 2.0
 
 Progress = Callable[[int, int], None]
 """Is told how many models of the current batch are done, and of how many."""
 
 
-@dataclass(eq=False)
-class Fitted:
-    relations: Relations
-    key: str
-    name: str
-    start: Estimates | None
-    parent: Attempt | None
-    nested: bool
-    """Whether the parent is a special case of this model, which can then do no worse."""
-    attempts: list[Attempt] = field(default_factory=list)
-
-    @property
-    def ceiling(self) -> float | None:
-        return self.parent.ofv if self.parent and self.nested else None
-
-    @property
-    def best(self) -> Attempt:
-        return rules.best(self.attempts)
-
-    @property
-    def outcome(self) -> Outcome:
-        return rules.judge(self.attempts, self.ceiling)
-
-
 class ModelFitter:
     def __init__(
-        self, renderer: Renderer, folder: RunFolder, engine: Engine, executor: LocalExecutor, progress: Progress
+        self,
+        renderer: Renderer,
+        folder: RunFolder,
+        engine: Engine,
+        executor: LocalExecutor,
+        progress: Progress,
+        extra_files: Sequence[Path] = (),
     ) -> None:
         self._renderer, self._folder, self._engine, self._executor = renderer, folder, engine, executor
         self._progress = progress
-        self._companions = list(files_read(renderer.model.control))
+        self._companions = [*files_read(renderer.model.control), *extra_files]
         self._inputs = digest(folder.inputs, *(path.read_bytes().hex() for path in self._companions))
+        exact = engine.classical or renderer.model.estimations[-1].method not in _SAMPLED
+        self.noise = SAME_OFV if exact else _SAMPLING_NOISE
         self.models: dict[Relations, Fitted] = {}
         self.options: Mapping[str, object] = {}
         """For `$ESTIMATION`, in the models that are asked for from now on."""
         self._running: dict[Job, Fitted] = {}
 
-    def fit(self, models: Sequence[Relations], parent: Relations) -> list[Outcome]:
+    def fit(self, models: Sequence[Relations], parent: Relations, again: bool = False) -> list[Outcome]:
         known = self.models.get(parent)
-        start = self.estimates(known) if known else None
-        new = [relations for relations in dict.fromkeys(models) if relations not in self.models]
-        for relations in new:
-            # With a fixed coefficient the parent is not a special case of the candidate.
-            nested = parent < relations and all(each.df for each in relations - parent)
-            key = digest(self._inputs, self._text(relations, None, self.options))
-            name = f"{self._label(relations, parent)}-{key[:8]}"
-            self.models[relations] = Fitted(relations, key, name, start, known.best if known else None, nested)
-            self._advance(self.models[relations])
+        origin = Origin(parent, known.best, self.estimates(known)) if known else Origin(parent, None, None)
+        for relations in dict.fromkeys(models):
+            if relations not in self.models:
+                key = digest(self._inputs, self._text(relations, None, self.options))
+                self.models[relations] = Fitted(
+                    relations, key, f"{self._label(relations, parent)}-{key[:8]}", self.noise
+                )
+            model = self.models[relations]
+            if again or not model.attempts or (known and model.is_worth_starting_from(known)):
+                model.origins.append(replace(origin, first=len(model.attempts)))
+                self._advance(model)
         while self._running:
             self._progress(len(models) - len(self._running), len(models))
             for finished in self._executor.poll():
                 model = self._running.pop(finished.job)
-                model.attempts.append(
-                    self._collect(finished.job.folder, finished.stopped, model.key, len(model.attempts))
-                )
+                self._add(model, self._collect(finished.job.folder, finished.stopped, model.key, len(model.attempts)))
                 self._advance(model)
         return [self.models[relations].outcome for relations in models]
 
@@ -104,43 +93,54 @@ class ModelFitter:
         return self._collect(folder, finished[0].stopped, key, 0)
 
     def _label(self, relations: Relations, parent: Relations) -> str:
-        changed = relations ^ parent
+        changed = relations - parent or parent - relations
         if len(changed) != 1:
             return "start" if relations else "base"
-        return ("" if parent < relations else "no_") + self._renderer.effects[next(iter(changed))].factor
+        return ("no_" if relations < parent else "") + self._renderer.effects[next(iter(changed))].factor
 
     def _text(self, relations: Relations, start: Estimates | None, options: Mapping[str, object]) -> str:
         return self._renderer.render(relations, start, f"../../{self._folder.data}", STEM, options)
 
     def _advance(self, model: Fitted) -> None:
         """Take up the attempts that an earlier run finished, and submit the next one that is needed."""
-        while move := rules.next_move(model.attempts, model.ceiling) if model.attempts else "first":
-            number = len(model.attempts)
+        while move := model.next_move:
+            number, origin = len(model.attempts), model.origins[-1]
             done = self._folder.finished(model.key, number)
             if done and (attempt := read_attempt(done)).is_verdict:
-                model.attempts.append(attempt)
+                self._add(model, attempt)
                 continue
-            start, options = model.start, self.options
+            start = origin.estimates
             if move != "first":
                 start = self.estimates(model) if move == "continue" else self._shaken(model)
-                options = {name: value for name, value in options.items() if name != "MAXEVALS"}
+            options = {name: value for name, value in self.options.items() if not (number and name in _CAPS)}
             folder = self._folder.path / "models" / (model.name + (f"-{number + 1}" if number else ""))
-            self._prepare(folder, self._text(model.relations, start, options))
-            source = model.best if move == "continue" else model.parent
+            # The base is the user's own model, whenever it is fitted.
+            self._prepare(folder, self._text(model.relations, start, options if model.relations else {}))
+            source = model.best if move == "continue" else origin.attempt
             job = self._engine.job(folder, source.folder if source else None)
             self._running[job] = model
             self._executor.submit(job)
             return
 
+    def _add(self, model: Fitted, attempt: Attempt) -> None:
+        """The fit has to have moved the coefficients that the model's first parent lacks, and not to a bound."""
+        numbers = self._renderer.theta_numbers(model.relations)
+        new = [number for each in model.relations - model.origins[0].relations for number in numbers[each]]
+        thetas = read_thetas(ControlStream.read(attempt.folder / MODEL)) if new and attempt.ofv is not None else []
+        starts = {number: theta for number, theta in enumerate(thetas, 1) if number in new and not theta.fixed}
+        model.attempts.append(with_flaws(attempt, starts))
+
     def _shaken(self, model: Fitted) -> Estimates:
         """Other starting values, which depend on the model alone so that reruns agree."""
-        start = model.start or Estimates(self._renderer.model.initial)
+        start = model.origins[-1].estimates or Estimates(self._renderer.model.initial)
         random = np.random.default_rng([int(model.key[:8], 16), len(model.attempts)])
         theta = start.base.theta * np.exp(_SHAKE * random.standard_normal(len(start.base.theta)))
         # New coefficients start further from no effect, on one side and then on the other.
         side = 10 * (-1) ** len(model.attempts)
         effects = self._renderer.effects
-        fresh = {each: tuple(side * theta.initial for theta in effects[each].thetas) for each in model.relations}
+        fresh = {
+            each: tuple(_towards(own, side * own.initial) for own in effects[each].thetas) for each in model.relations
+        }
         return Estimates(replace(start.base, theta=theta), fresh | dict(start.coefficients))
 
     def _prepare(self, folder: Path, text: str) -> None:
@@ -172,3 +172,8 @@ class ModelFitter:
             found = f"the base model gave no OFV ({first.status})"
             raise error(self._renderer.model.control.path, found, first.message, f"Its files are in {first.folder}.")
         return self.models[base]
+
+
+def _towards(theta: Theta, value: float) -> float:
+    """The value, but no more than half way from the initial value to a bound."""
+    return min(max(value, (theta.lower + theta.initial) / 2), (theta.upper + theta.initial) / 2)

@@ -18,6 +18,7 @@ from scm_cli.runs.engines import Engine
 FORMAT_VERSION = 1
 _MANIFEST, _JOURNAL, _LOCK = "scmplus.json", "journal.jsonl", "scmplus.lock"
 RESULTS, STEPS, FINAL = "results.json", "steps.csv", "final"
+LOG, SHORT_LOG, RAW_RESULTS = "scmlog.txt", "short_scmlog.txt", "raw_results.csv"
 
 
 def digest(*texts: str) -> str:
@@ -76,7 +77,8 @@ class RunFolder:
                 self._finished[entry["key"], entry["attempt"]] = entry["folder"]
 
     def _set_results_aside(self) -> None:
-        if results := [self.path / name for name in (RESULTS, STEPS, FINAL) if (self.path / name).exists()]:
+        names = (RESULTS, STEPS, FINAL, LOG, SHORT_LOG, RAW_RESULTS)
+        if results := [self.path / name for name in names if (self.path / name).exists()]:
             self.moved_to = next(path for number in count(1) if not (path := self.path / f"earlier-{number}").exists())
             self.moved_to.mkdir()
             for path in results:

@@ -1,6 +1,7 @@
 """The likelihood-ratio test, on the log scale so that large drops in OFV can still be ranked."""
 
 import math
+from functools import cache
 
 
 def log_p_value(drop: float, df: int) -> float:
@@ -17,6 +18,18 @@ def log_p_value(drop: float, df: int) -> float:
     logs = [k * math.log(x) - x - math.lgamma(k + 1) for k in powers] + [_log_erfc_of_root(x)] * (df % 2)
     largest = max(logs)
     return min(largest + math.log(sum(math.exp(each - largest) for each in logs)), 0.0)
+
+
+@cache
+def critical_drop(alpha: float, df: int) -> float:
+    """The drop whose p-value is alpha, by bisection."""
+    if not 0 < alpha < 1:
+        return 0.0 if alpha else math.inf
+    low, high = 0.0, 2000.0 + 10 * df
+    while high - low > 1e-9:
+        middle = (low + high) / 2
+        low, high = (middle, high) if log_p_value(middle, df) > math.log(alpha) else (low, middle)
+    return high
 
 
 def _log_erfc_of_root(x: float) -> float:

@@ -1,12 +1,12 @@
 """One step of a search: its trials, and the rules that choose among them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scm_cli.relations import Outcome, Relation, Relations, Tier
-from scm_cli.search.significance import log_p_value
+from scm_cli.relations import SAME_OFV, Outcome, Relation, Relations, Tier
+from scm_cli.search.significance import critical_drop, log_p_value
 
 Direction = Literal["forward", "backward"]
 
@@ -14,50 +14,72 @@ Direction = Literal["forward", "backward"]
 @dataclass(frozen=True)
 class Trial:
     relation: Relation
+    simpler: Relation | None
+    """The earlier form of the relation that it is tested against; None for no effect."""
     model: Relations
-    """The parent with the relation added or removed."""
+    """The parent with one of the two in the place of the other."""
     outcome: Outcome
     gain: float | None
-    """How much lower the OFV is with the relation than without it."""
+    """How much lower the OFV is with the relation than with what it is tested against."""
+
+    @property
+    def df(self) -> int:
+        return self.relation.df - (self.simpler.df if self.simpler else 0)
 
     @property
     def log_p(self) -> float | None:
-        return None if self.gain is None else log_p_value(self.gain, self.relation.df)
+        """None where there is no OFV, or no further coefficient to test."""
+        return None if self.gain is None or self.df < 1 else log_p_value(self.gain, self.df)
 
-    def is_significant(self, alpha: float) -> bool:
+
+@dataclass(frozen=True)
+class Criterion:
+    alpha: float
+    drops: Mapping[int, float] | None = None
+    """If given, trials are ranked by their gain, and need these gains, by df, in place of chi-square's at alpha."""
+
+    def goal(self, df: int) -> float:
+        return SAME_OFV if df < 1 else (self.drops or {}).get(df, critical_drop(self.alpha, df))
+
+    def passes(self, trial: Trial) -> bool:
+        if trial.gain is None:
+            return False
+        if trial.log_p is None or self.drops is not None:
+            return trial.gain > self.goal(trial.df)
         # At alpha = 1 a relation goes in even if it gains nothing.
-        return self.log_p is not None and (self.log_p < math.log(alpha) or alpha >= 1)
+        return self.alpha >= 1 or (self.alpha > 0 and trial.log_p < math.log(self.alpha))
+
+    def strength(self, trial: Trial) -> tuple[float, float]:
+        """A change of form that cannot be tested ranks below every test that passes."""
+        return (-(trial.log_p or 0.0) if self.drops is None else 0.0), trial.gain or 0.0
 
 
 @dataclass(frozen=True)
 class Step:
     tier: Tier
     direction: Direction
-    alpha: float
+    criterion: Criterion
     parent: Relations
     parent_ofv: float
     trials: tuple[Trial, ...]
     selected: Trial | None
+    stuck_at: float | None = None
+    """The OFV that the parent had until this step's trials showed that it was not at its minimum."""
     stashed: tuple[Relation, ...] = ()
     retest: bool = False
 
 
-def _rank(trial: Trial) -> tuple[float, float]:
-    """Most significant first. Of equals, `min` and `max` take the first in the scope, so reruns agree."""
-    return trial.log_p or 0.0, -(trial.gain or 0.0)
+def best_addition(trials: Sequence[Trial], criterion: Criterion) -> Trial | None:
+    """A fit that stopped short can only understate its gain, so it may still win. Of equals, the first does."""
+    return max(filter(criterion.passes, trials), key=criterion.strength, default=None)
 
 
-def best_addition(trials: Sequence[Trial], alpha: float) -> Trial | None:
-    """A fit that stopped short can only understate its gain, so it may still win."""
-    return min((trial for trial in trials if trial.is_significant(alpha)), key=_rank, default=None)
-
-
-def best_removal(trials: Sequence[Trial], alpha: float) -> Trial | None:
+def best_removal(trials: Sequence[Trial], criterion: Criterion) -> Trial | None:
     """A relation stays unless a fit without it shows that it is not needed."""
-    needless = [trial for trial in trials if trial.gain is not None and not trial.is_significant(alpha)]
-    return max(needless, key=_rank, default=None)
+    needless = [trial for trial in trials if trial.gain is not None and not criterion.passes(trial)]
+    return min(needless, key=criterion.strength, default=None)
 
 
-def stash(trials: Sequence[Trial], alpha: float) -> tuple[Relation, ...]:
+def stash(trials: Sequence[Trial], criterion: Criterion) -> tuple[Relation, ...]:
     """Scope reduction. Only a sound fit can show that a relation is not significant."""
-    return tuple(trial.relation for trial in trials if trial.outcome.sound and not trial.is_significant(alpha))
+    return tuple(trial.relation for trial in trials if trial.outcome.sound and not criterion.passes(trial))

@@ -15,7 +15,7 @@ from scm_cli.errors import InputError
 from scm_cli.runs.folder import locked
 from scm_cli.workflow.search import run_search
 from tests.runs.test_local import is_gone, wait_for
-from tests.support import REFERENCE, ROOT, edit, needs_reference, scmplus, trial_data, write_trial
+from tests.support import ROOT, edit, scmplus, trial_data, write_trial
 
 PHASE3 = ROOT / "configs" / "phase3"
 
@@ -156,27 +156,3 @@ def test_phase3_flat_reaches_the_figures_of_an_independent_prototype(tmp_path):
         assert [results["base_ofv"], results["final_ofv"]] == pytest.approx([-1810.03, -2701.55], abs=0.01)
         assert final(results) == expected
     assert (plain["models_run"], plus["models_run"]) == (403, 262)
-
-
-@needs_reference
-def test_pheno_takes_the_path_that_psn_and_nonmem_took(tmp_path):
-    source = REFERENCE / "nonmem" / "scm" / "pheno-both"
-    (tmp_path / "pheno.yaml").write_text(f"""
-        model: {source / "pheno_with_cov.mod"}
-        method: scm
-        engine: builtin
-        coding: joint
-        p_forward: 0.4
-        covariates: {{continuous: [WGT, CV1, CV2], categorical: [APGR, CVD1]}}
-        scope:
-          exploratory:
-            - {{parameters: CL, covariates: [APGR, CV1, WGT], form: linear}}
-            - {{parameters: V, covariates: [CV2, CVD1, WGT], form: linear}}""")
-    results, log = run_search(tmp_path / "pheno.yaml"), (source / "scmlog.txt").read_text()
-    assert [name(step["selected"]) for step in results["steps"] if step["selected"]] == re.findall(
-        r"step: (\w+-\w+)", log
-    )
-    assert ofvs(results)[:6] == pytest.approx(
-        [float(each) for each in re.findall(r"PVAL +\S+ +(\d\S+)", log)[:6]], abs=0.05
-    )
-    assert final(results) == {"CL-WGT", "V-WGT"}

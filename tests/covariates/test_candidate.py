@@ -5,42 +5,22 @@ import numpy as np
 import pytest
 
 from scm_cli.covariates.candidate import Estimates
-from scm_cli.covariates.placement import find_slot
 from scm_cli.errors import InputError
 from scm_cli.nonmem import syntax
 from scm_cli.nonmem.model import Parameters
-from scm_cli.workflow.fit import fit_file
+from tests.covariates.probes import render, values, with_coefficients
 from tests.support import (
     BASE_MODEL,
     CONFIG,
-    REFERENCE,
     edit,
     model_of,
-    needs_reference,
     problem_in,
-    read_table,
     trial_data,
     write_trial,
 )
 
 FORMS = ["linear", "hockey-stick", "exponential", "power"]
 WIDE = CONFIG.replace("form: power", f"form: [{', '.join(FORMS)}]")
-
-
-def render(problem, relations, start=None, options=None):
-    return problem.renderer.render(frozenset(relations), start, "trial.csv", "model", options)
-
-
-def values(folder, text, name):
-    """A variable at each record, from a control stream that is made to do nothing but tabulate it."""
-    kept = re.sub(r"(?m)^\$(EST|COV|TAB).*", "", text)
-    (folder / "probe.mod").write_text(f"{kept}\n$TABLE {name} NOAPPEND FORMAT=s1PE24.16 FILE=probe\n")
-    fit_file(folder / "probe.mod")
-    return read_table(folder / "probe")[name].to_numpy()
-
-
-def with_coefficients(problem, relation, coefficients):
-    return render(problem, [relation], Estimates(problem.model.initial, {relation: coefficients}))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -121,34 +101,6 @@ def test_generated_code_keeps_nmtrans_rules(tmp_path):
         assert isinstance(first, syntax.Assignment) and "ETA" not in syntax.sources(candidate.statements, name)
 
 
-@pytest.mark.parametrize(
-    ("code", "varying", "variable", "line"),
-    [
-        ("CL = THETA(1)*EXP(ETA(1))", False, "CL", 1),
-        ("IF (A.EQ.1) THEN\nTVCL = 1\nELSE\nTVCL = 2\nENDIF\nCL = TVCL*EXP(ETA(1))", False, "TVCL", 5),
-        ("TVCL = 1 ; TVCL = 2\nLTVCL = 3\nCL = TVCL + ETA(1)", False, "TVCL", 1),
-        ("TVCL = THETA(1)\nMU_1 = LOG(TVCL)\nCL = EXP(MU_1 + ETA(1))", False, "TVCL", 1),
-        ("TVCL = THETA(1)\nMU_1 = LOG(TVCL)\nCL = EXP(MU_1 + ETA(1))", True, "CL", 3),
-        ("TVCL = THETA(1)\nCL = EXP(TVCL + ETA(1))", False, "CL", 2),
-        ("TVCL = THETA(1)\nCL = TVCL*EXP(ETA(1)) + RENAL", False, "CL", 2),
-        ("HEP = 1\n; scmplus: effects on CL multiply HEP\nCL = HEP + 2", False, "HEP", 2),
-    ],
-)
-def test_effects_go_where_they_scale_the_parameter(code, varying, variable, line):
-    model = model_of(f"$PK\n{code}\n")
-    slot = find_slot(model, "CL", varying, "here")
-    assert (slot.variable, model.control.where(slot.offset)) == (variable, f"model.mod:{line + 2}")
-
-
-@pytest.mark.parametrize(
-    ("code", "parameter"),
-    [("CL = 1\nK = CL/V\nCL = 2*CL", "CL"), ("AUC = 1\nCL = 2", "AUC"), ("F1 = EXP(X)/(1 + EXP(X))", "F1")],
-)
-def test_an_unclear_place_is_refused_with_the_way_to_mark_it(code, parameter):
-    with pytest.raises(InputError, match=f"; scmplus: effects on {parameter} multiply"):
-        find_slot(model_of(f"$PK\n{code}\n"), parameter, False, "here")
-
-
 def test_a_users_own_form_runs_in_the_sandbox(trial):
     edit(trial / "search.yaml", "form: power", "form: emax.j2")
     (trial / "emax.j2").write_text("{{ factor }} = 1 + {{ theta(-1, 0.1, 9) }}*{{ covariate }}/(50 + {{ covariate }})")
@@ -159,37 +111,6 @@ def test_a_users_own_form_runs_in_the_sandbox(trial):
     (trial / "emax.j2").write_text("\n{{ theta.__globals__ }}")
     with pytest.raises(InputError, match=r"emax\.j2:2: .*unsafe"):
         problem_in(trial)
-
-
-@needs_reference
-@pytest.mark.parametrize("case", ["states", "missing"])
-def test_candidates_have_the_effects_of_psns(tmp_path, case):
-    source = REFERENCE / "psn-generated" / case
-    (tmp_path / "search.yaml").write_text(f"""
-        model: {source / "base.mod"}
-        coding: joint
-        covariates: {{continuous: [WGT, APGR], categorical: [LOW, GRP]}}
-        scope:
-          exploratory: {{parameters: [CL, V], covariates: [WGT, APGR, LOW, GRP], form: [{", ".join(FORMS)}]}}""")
-    problem, compared = problem_in(tmp_path), 0
-    (tmp_path / "trial.csv").write_text(problem.data.text)
-    for relation in problem.scope:
-        state = 2 + FORMS.index(relation.form) if relation.form in FORMS else 2
-        if (path := source / "m1" / f"{relation.parameter}{relation.covariate}{state}.mod").is_file():
-            theirs = model_of(path.read_text().replace("../pheno.csv", "trial.csv"))
-            assert len(theirs.thetas) == len(problem.model.thetas) + relation.df
-            # Levels are in another order, so all get one value; the two slopes of a hockey stick differ.
-            coefficients = (0.05, 0.02) if relation.form == "hockey-stick" else (0.05,) * relation.df
-            own = len(problem.model.thetas) + 1
-            text = re.sub(
-                r"THETA\((\d)\)",
-                lambda m, c=coefficients, own=own: m[0] if int(m[1]) < own else str(c[int(m[1]) - own]),
-                theirs.control.text,
-            )
-            ours = values(tmp_path, with_coefficients(problem, relation, coefficients), relation.parameter)
-            np.testing.assert_allclose(ours, values(tmp_path, text, relation.parameter), rtol=1e-12, err_msg=path.name)
-            compared += 1
-    assert compared == len(list((source / "m1").iterdir()))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -77,7 +77,7 @@ def test_a_mechanistic_relation_that_the_model_has_is_refused(trial):
 def test_a_form_that_does_not_suit_the_values_is_refused(tmp_path, form, need):
     data = trial_data()
     write_trial(tmp_path, config=CONFIG.replace("power", form), data=data.assign(WT=data.SEX))
-    with pytest.raises(InputError, match=rf"search\.yaml:8:7: .*{need}"):
+    with pytest.raises(InputError, match=rf"search\.yaml:8:51: .*{need}"):
         problem_in(tmp_path)
 
 

@@ -60,6 +60,12 @@ def test_dates_and_clock_times_become_hours_from_the_first_record(label, dates):
     assert data.get("II")[0] == 12.5
 
 
+def test_semicolons_with_decimal_commas_and_commas_in_quoted_text():
+    data = read("ID;X;DV\n1;-2,5;3,25E1\n;;\n", options="IGNORE=@")
+    assert [data.get(label).tolist() for label in ("ID", "X", "DV")] == [[1], [-2.5], [32.5]]
+    assert read('1,"Lund, 3",7', "ID X=DROP DV").get("DV").tolist() == [7]
+
+
 def test_files_as_spreadsheets_save_them():
     data = read('"ID","X","DV"\r\n"1","2","3"\r\n,,\r\n\r\n', options="IGNORE=@")
     assert [data.get(label).tolist() for label in ("ID", "X", "DV")] == [[1], [2], [3]]
@@ -70,7 +76,10 @@ def test_files_as_spreadsheets_save_them():
     [
         ("ID,X,DV\n1,1,1", "", r"d\.csv:1: ID is 'ID'.*\n.*IGNORE=@"),
         ("1,1,1\n1,NA,1", "", r"d\.csv:2: X is 'NA'"),
-        ("1;1,5;1", "", "semicolons"),
+        ("1,1,1\n1;1,5;1", "", "Semicolons"),
+        ("1;1.234;1\n1;1,5;1", "", r"d\.csv:2: this line has a decimal comma, and line 1 a decimal point"),
+        ('1,"1,5",1', "", r"X is '1,5'.*\n.*decimal point"),
+        ("1,1,1\n1,<0.5,1", "", r"d\.csv:2: X is '<0.5'.*\n  Write a number"),
         ("1,1.0,1", "ACCEPT=(X.EQ.1)", "compare text"),
         ("1,1,1", "IGNORE=(XX.EQ.1)", "Did you mean X"),
         ("1,1,1", "IGNORE=(X.EQ.1.AND.ID.EQ.2)", "cannot read the condition"),

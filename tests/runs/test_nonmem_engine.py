@@ -66,7 +66,7 @@ def test_each_fit_has_its_folder_options_and_cap_and_scratch_is_cleared(trial):
 
 def test_a_capped_fit_is_continued_without_the_cap_before_it_decides(trial):
     results = search(trial, CL_WT=[{"ofv": 999, "ending": CAPPED, "theta": 0.0777}, {"ofv": 970}])
-    assert first_step(results)[0] == (970, "successful", "added") and results["refits"] == 1
+    assert first_step(results)[0] == (970, "successful", "added")
     text = (trial / "out" / results["steps"][0]["candidates"][0]["folder"] / "model.mod").read_text()
     assert "0.0777" in text and "MAXEVAL=9999" in text
 

@@ -7,11 +7,17 @@ import pytest
 from scipy import stats
 
 from scm_cli.relations import Outcome, Relation
-from scm_cli.search.significance import log_p_value
+from scm_cli.search.significance import critical_drop, log_p_value
+from scm_cli.search.steps import Criterion
 from scm_cli.search.stepwise import Rules, search
 
-SCM = Rules(0.01, 0.001)
-SCM_PLUS = Rules(0.01, 0.001, p_stash=0.01)
+
+def rules(**others):
+    return Rules(Criterion(0.01), Criterion(0.001), **others)
+
+
+SCM = rules()
+SCM_PLUS = rules(stash=Criterion(0.01))
 
 
 def relation(name, tier="exploratory", df=1, form="exponential"):
@@ -21,10 +27,12 @@ def relation(name, tier="exploratory", df=1, form="exponential"):
 class Table:
     """Each key's drop applies to a model that has all the covariates that the key's letters name."""
 
+    noise = 0.1
+
     def __init__(self, drops, bad=None):
         self.drops, self.bad, self.fitted = drops, bad or {}, set()
 
-    def fit(self, models, parent):
+    def fit(self, models, parent, again=False):
         self.fitted.update(models)
         return [self.outcome({each.covariate for each in model}) for model in models]
 
@@ -47,6 +55,8 @@ def run(table, scope, rules=SCM):
 def test_p_values_are_scipys_and_go_on_where_those_underflow(df):
     for drop in (1e-6, 0.5, 3.84, 30, 300, 1199, 1201, 1400):
         assert log_p_value(drop, df) == pytest.approx(stats.chi2.logsf(drop, df), rel=1e-9, abs=1e-14)
+    for alpha in (0.9, 0.05, 1e-10):
+        assert critical_drop(alpha, df) == pytest.approx(stats.chi2.isf(alpha, df), abs=1e-8)
     assert -math.inf < log_p_value(20_000, df) < log_p_value(19_999, df) < -9000
 
 
@@ -85,7 +95,7 @@ def test_the_retest_finds_what_was_stashed_too_early():
         (2, True),
         (1, True),
     ]
-    assert run(Table(drops), "ABCD", Rules(0.01, 0.001, 0.01, retest=False))[0] == "+A +B"
+    assert run(Table(drops), "ABCD", rules(stash=Criterion(0.01), retest=False))[0] == "+A +B"
 
 
 def test_a_later_tier_never_displaces_an_earlier_one():
@@ -103,8 +113,8 @@ def test_one_form_of_a_relation_goes_in_and_is_tested_against_no_effect():
 
 def test_one_direction_alone():
     drops = {"A": 8, "B": 30, "C": 2}
-    assert run(Table(drops), "ABC", Rules(0.01, 0.001, direction="forward"))[0] == "+B +A"
-    assert run(Table(drops), "ABC", Rules(0.01, 0.001, direction="backward"))[0] == "-C -A"
+    assert run(Table(drops), "ABC", rules(direction="forward"))[0] == "+B +A"
+    assert run(Table(drops), "ABC", rules(direction="backward"))[0] == "-C -A"
 
 
 @pytest.mark.parametrize("seed", range(20))
