@@ -6,6 +6,7 @@ python benchmarks/peer.py      Needs an Rscript on PATH that has nlmixr2, and th
 import re
 import shutil
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from common import REFERENCE, ROOT, SCMPLUS, publish, timed
@@ -17,12 +18,17 @@ MODELS = {
     "theophylline-ode": ("theo", "ode"),
     "michaelis-menten": ("mm", "ode"),
     "remifentanil-ode": ("remi", "ode"),
-    "remifentanil": ("remi", "lin"),
+    "remifentanil": ("remi", "ode"),  # nlmixr2 takes far longer with its closed form.
 }
 
 
+@cache
+def nlmixr2(arguments, folder):
+    return timed(["Rscript", REFERENCE / "peers" / "bench.R", *arguments, 1], folder)
+
+
 def compare(name, arguments, folder):
-    theirs = timed(["Rscript", REFERENCE / "peers" / "bench.R", *arguments, 1], folder)
+    theirs = nlmixr2(arguments, folder)
     estimation, ofv = map(float, re.search(r"optimise wall (\S+) cpu \S+ OFV (\S+)", theirs.output).groups())
     ours = timed([*SCMPLUS, "fit", shutil.copy(ROOT / "benchmarks" / "models" / f"{name}.mod", folder)], folder)
     listing = folder / f"{name}.lst"

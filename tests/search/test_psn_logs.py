@@ -61,5 +61,4 @@ def test_the_path_is_psns(case):
     ]
     expected = next(row["path"] for row in reference_rows("nonmem/scm/index.csv") if row["case"] == case)
     assert moves == ["".join(move) for move in re.findall(r"([+-])(\w+)-(\w+)-\d", expected)]
-    # After a retest that adds a relation we test all the rest again, where PsN tests the stash alone.
-    assert bool(log.unknown) == (case == "log-scope-reduction")
+    assert not log.unknown
