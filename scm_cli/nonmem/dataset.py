@@ -94,12 +94,15 @@ def read_dataset(spec: DataSpec, text: str | None = None, may_be_missing: Collec
     for column, items in zip(spec.columns, table, strict=False):
         if not column.dropped and column.names[0] not in DATE_ORDERS:
             label = column.names[0]
-            absent = _NULLS | _NOT_AVAILABLE if set(column.names) & set(may_be_missing) else _NULLS
+            absent = _NULLS | _NOT_AVAILABLE | {"-"} if set(column.names) & set(may_be_missing) else _NULLS
             read = read_hours if label in ("TIME", "II") else read_number
             values = _convert(spec, label, items, lines, read, absent)
             nulls |= dict.fromkeys(column.names, np.isnan(values))
             columns |= dict.fromkeys(column.names, np.nan_to_num(values, nan=spec.null))
     dataset = Dataset(spec, columns, nulls, lines)
+    if "ID" in nulls and nulls["ID"].any():
+        advice = "Fill it in, or take the row out if it holds units or totals. NONMEM would read it as a subject 0."
+        raise InputError(dataset.where(int(np.argmax(nulls["ID"]))), "this row has no ID", advice)
     _translate_times(dataset, table)
     return dataset
 
@@ -195,7 +198,7 @@ def _convert(
     absent: frozenset[str],
 ) -> Floats:
     """The items as numbers, with NaN for those that are absent."""
-    values = dict.fromkeys(absent, math.nan) | {"+": 0.0, "-": 0.0}
+    values = {"+": 0.0, "-": 0.0} | dict.fromkeys(absent, math.nan)
     for item in dict.fromkeys(items):
         if item not in values:
             if (value := read(item)) is None or math.isinf(value):

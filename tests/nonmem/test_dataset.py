@@ -76,6 +76,7 @@ def test_files_as_spreadsheets_save_them():
     [
         ("ID,X,DV\n1,1,1", "", r"d\.csv:1: ID is 'ID'.*\n.*IGNORE=@"),
         ("1,1,1\n1,NA,1", "", r"d\.csv:2: X is 'NA'"),
+        (",-,-\n1,1,1", "", r"d\.csv:1: this row has no ID"),
         ("1,1,1\n1;1,5;1", "", "Semicolons"),
         ("1;1.234;1\n1;1,5;1", "", r"d\.csv:2: this line has a decimal comma, and line 1 a decimal point"),
         ('1,"1,5",1', "", r"X is '1,5'.*\n.*decimal point"),
