@@ -1,5 +1,6 @@
 """Reading and writing text so that bytes we do not understand survive."""
 
+import os
 from pathlib import Path
 
 from scm_cli.errors import InputError
@@ -32,7 +33,15 @@ def encode(text: str) -> bytes:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Write the whole file or leave the old one, whenever the process is stopped."""
+    write_bytes(path, encode(text))
+
+
+def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
+    """Write the whole file or leave the old one, whenever the process is stopped; if `durable`, the machine too."""
     partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(encode(text))
+    with partial.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
     partial.replace(path)

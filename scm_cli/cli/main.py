@@ -4,15 +4,12 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from scm_cli import __version__
 from scm_cli.cli.exits import exit_codes
-
-if TYPE_CHECKING:
-    from scm_cli.config.load import LoadedConfig
 
 _PATH = click.Path(path_type=Path)
 _PSN_CONFIG = re.compile(r"\.scm$|^--?conf", re.IGNORECASE)
@@ -46,14 +43,50 @@ def main() -> None:
 @click.option(
     "--engine", type=click.Choice(["builtin", "nonmem"], case_sensitive=False), help="In place of the config's."
 )
-@click.option("--executor", type=click.Choice(["local"]), expose_value=False, help="Where the fits run.")
-@click.option("--jobs", type=click.IntRange(min=1), help="Fits to run at once.  [default: one a core]")
+@click.option(
+    "--executor", type=click.Choice(["local", "slurm", "sge"], case_sensitive=False), help="In place of the config's."
+)
+@click.option(
+    "--jobs", type=click.IntRange(min=1), help="Fits to run at once.  [default: one a core; on a cluster, all]"
+)
+@click.option("--detach", is_flag=True, help="Go on in the background, also after you log out.")
+@click.option("--submit", is_flag=True, help="Go on as a job on the cluster.")
 @exit_codes()
-def run(config: Path, out: Path | None, method: str | None, engine: str | None, jobs: int | None) -> None:
+def run(config: Path, out: Path | None, detach: bool, submit: bool, **overrides: Any) -> None:
     """Run the search that CONFIG, a YAML or .scm file, describes. The same command again resumes it."""
+    from scm_cli.cli import searching
     from scm_cli.config.load import load_config
 
-    _search(load_config(config), out, method, engine, jobs)
+    loaded = load_config(config).overridden(**overrides)
+    out = out or loaded.results_folder
+    if detach or submit:
+        options = [f"--{name}={value}" for name, value in {"out": out, **overrides}.items() if value]
+        searching.search_elsewhere(loaded, out, ["run", *options, "--", str(config)], as_job=submit)
+    else:
+        searching.search(loaded, out)
+
+
+@main.command()
+@click.argument("folder", type=_PATH)
+@click.option("--json", "as_json", is_flag=True, help="Write JSON, for scripts.")
+@exit_codes()
+def status(folder: Path, as_json: bool) -> None:
+    """Show how the search in FOLDER stands: its step, its fits, and the time left."""
+    from scm_cli.report.status import status_text
+    from scm_cli.workflow import control
+
+    found = control.status(folder)
+    click.echo(json.dumps(found, indent=2) if as_json else status_text(found))
+
+
+@main.command()
+@click.argument("folder", type=_PATH)
+@exit_codes()
+def cancel(folder: Path) -> None:
+    """Stop the search in FOLDER and all its fits. What has finished is kept."""
+    from scm_cli.workflow import control
+
+    click.echo(control.cancel(folder))
 
 
 @main.command(context_settings=_PSN_FLAGS)
@@ -66,13 +99,14 @@ def psn(arguments: tuple[str, ...]) -> None:
     scmplus run1.scm -scope_reduction_steps=all -threads=4 -directory=scm1
     scmplus run1.scm -method=scm -engine=builtin
     """
+    from scm_cli.cli import searching
     from scm_cli.config.load import load_config
     from scm_cli.config.psn.file import Setting
     from scm_cli.config.psn.options import config_of, is_on, read_flags
 
     flags = {"method": Setting("scm+", "")} | read_flags(arguments)
     loaded = load_config(config_of(flags), flags)
-    _check(loaded) if is_on(flags, "setup_only") else _search(loaded)
+    searching.check(loaded) if is_on(flags, "setup_only") else searching.search(loaded, loaded.results_folder)
 
 
 @main.command(context_settings=_PSN_FLAGS)
@@ -93,49 +127,15 @@ def convert(arguments: tuple[str, ...], out: Path | None) -> None:
     click.echo(click.format_filename(out))
 
 
-def _search(
-    loaded: "LoadedConfig",
-    out: Path | None = None,
-    method: str | None = None,
-    engine: str | None = None,
-    jobs: int | None = None,
-) -> None:
-    from contextlib import closing
-
-    from scm_cli.cli.terminal import Terminal, show_note
-    from scm_cli.report.text import final_summary
-    from scm_cli.workflow.search import run_search
-
-    out = out or loaded.results_folder
-    with closing(Terminal()) as terminal:
-        results = run_search(loaded, out, method=method, engine=engine, jobs=jobs, observer=terminal)
-    click.echo(f"\n{final_summary(results)}\nResults: {click.format_filename(out)}")
-    for warning in results["warnings"]:
-        if warning not in terminal.shown:
-            show_note(warning, "Warning")
-
-
 @main.command()
 @click.argument("config", type=_PATH)
 @exit_codes()
 def check(config: Path) -> None:
     """Check CONFIG, and show the covariates, the scope and the code. Fits nothing."""
+    from scm_cli.cli import searching
     from scm_cli.config.load import load_config
 
-    _check(load_config(config))
-
-
-def _check(loaded: "LoadedConfig") -> None:
-    from scm_cli.cli.terminal import show_note
-    from scm_cli.report import text
-    from scm_cli.workflow.search import checked_problem, choose_engine
-
-    engine = choose_engine(loaded)
-    problem = checked_problem(loaded, engine)
-    tables = [text.covariate_table(problem.covariates.values()), text.scope_table(problem.scope)]
-    click.echo("\n\n".join([f"Engine: {engine}", *tables, text.code_listing(problem.renderer)]))
-    for note in problem.notes:
-        show_note(note)
+    searching.check(load_config(config))
 
 
 @main.command()
@@ -182,7 +182,7 @@ def inspect(listing: Path, as_json: bool) -> None:
 @click.argument("folder", type=_PATH, required=False)
 @exit_codes()
 def example(name: str, folder: Path | None) -> None:
-    """Copy the example NAME into FOLDER, by default ./NAME. The examples are phase3 and theophylline."""
+    """Copy the example NAME into FOLDER, by default ./NAME. The examples are phase3, theophylline and pipelines."""
     from scm_cli.workflow.examples import copy_example
 
     for path in copy_example(name, folder or Path(name)):

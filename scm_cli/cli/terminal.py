@@ -40,6 +40,7 @@ class Terminal(Observer):
                 progress.BarColumn(),
                 progress.MofNCompleteColumn(),
                 progress.TimeElapsedColumn(),
+                progress.TextColumn("{task.fields[remark]}", markup=False),
             ]
             self._bar = progress.Progress(
                 *columns,  # type: ignore[arg-type]
@@ -67,15 +68,15 @@ class Terminal(Observer):
         self.shown.add(text)
         show_note(text)
 
-    def fitting(self, done: int, total: int) -> None:
+    def fitting(self, done: int, total: int, remark: str) -> None:
         if self._bar:
             if not self._bar.task_ids:
-                self._bar.add_task(self._task, total=total)
+                self._bar.add_task(self._task, total=total, remark="")
                 self._bar.start()
-            self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+            self._bar.update(self._bar.task_ids[0], completed=done, total=total, remark=remark[:40])
         elif time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
-            click.echo(f"{self._task}: {done} of {total} fits done", err=True)
+            click.echo(f"{self._task}: {done} of {total} fits done{remark and f'; waiting: {remark}'}", err=True)
 
     def base_fitted(self, base: Fitted) -> None:
         self._show(f"Base model: OFV {base.best.ofv:.2f} ({base.best.status})")

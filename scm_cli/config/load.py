@@ -3,7 +3,7 @@
 import re
 import typing
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from scm_cli.config.document import Document, Location
 from scm_cli.config.psn.file import Setting
 from scm_cli.config.psn.translation import ScmDocument
-from scm_cli.config.schema import Config
+from scm_cli.config.schema import Config, Engine
 from scm_cli.errors import InputError, did_you_mean
 
 _EXPECTED = {
@@ -40,6 +40,26 @@ class LoadedConfig:
     @property
     def results_folder(self) -> Path:
         return self.path(self.config.out or f"{self.document.path.stem}-results")
+
+    @property
+    def template_folders(self) -> list[Path]:
+        own = [self.path(self.config.templates)] if self.config.templates else []
+        for folder in own:
+            if not folder.is_dir():
+                raise InputError(self.document.where("templates"), f"there is no folder {folder}", "Check the path.")
+        return [*own, self.document.path.parent]
+
+    def overridden(
+        self, method: str | None = None, engine: str | None = None, executor: str | None = None, jobs: int | None = None
+    ) -> "LoadedConfig":
+        config = self.config
+        own = config.executor.model_copy(
+            update={"name": executor or config.executor.name, "jobs": jobs or config.executor.jobs}
+        )
+        changes = {"method": method or config.method, "executor": own}
+        if engine:
+            changes["engine"] = (config.engine or Engine()).model_copy(update={"name": engine})
+        return replace(self, config=config.model_copy(update=changes))
 
     def path(self, text: str) -> Path:
         """A path in the config is relative to it."""

@@ -27,6 +27,12 @@ def _name(value: str) -> str:
     return value.upper()
 
 
+def _cluster_name(value: str) -> str:
+    if not re.fullmatch(r"[\w*@][\w*@.,:+/-]*", value, re.ASCII):
+        raise ValueError("a name of letters, digits and _ * @ . , : + / -")
+    return value
+
+
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -45,10 +51,13 @@ AnyCase = Annotated[Item, BeforeValidator(_lower)]
 Name = Annotated[str, AfterValidator(_name)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
+Words = Annotated[list[str], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)]
+Lines = Annotated[list[str], BeforeValidator(lambda value: value.splitlines() if isinstance(value, str) else value)]
+ClusterName = Annotated[str, AfterValidator(_cluster_name)]
 Positive = Annotated[float, Field(gt=0)]
 Method = Literal["scm", "scm+"]
 EngineName = Literal["builtin", "nonmem"]
-ExecutorName = Literal["local"]
+ExecutorName = Literal["local", "slurm", "sge"]
 
 
 class Section(BaseModel):
@@ -108,9 +117,8 @@ class Engine(Section):
     name: AnyCase[EngineName] | None = None
     command: str | None = None
     classical: bool = False
-    options: Annotated[
-        list[str], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
-    ] = []
+    options: Words = []
+    parafile: str | None = None
 
 
 class Executor(Section):
@@ -118,6 +126,22 @@ class Executor(Section):
     jobs: Count | None = None
     timeout_minutes: OrOff[Positive] = None
     memory_mb: OrOff[Positive] = None
+    cores: Count = 1
+    queue: ClusterName | None = None
+    account: ClusterName | None = None
+    parallel_environment: ClusterName = "smp"
+    setup: Lines = []
+    options: Words = []
+    driver_options: Words = []
+    template: str | None = None
+    grace_seconds: Positive = 15
+    outage_minutes: Positive = 60
+
+
+class Expect(Section):
+    relations: OneOrMore[str] | None = None
+    ofv: float | None = None
+    tolerance: Positive = 0.1
 
 
 class Config(Section):
@@ -151,6 +175,8 @@ class Config(Section):
     templates: str | None = None
     extra_files: OneOrMore[str] = []
     out: str | None = None
+    seed: str = "0"
+    expect: Expect | None = None
 
     def thresholds(self, tier: Tier) -> tuple[float, float, float]:
         """p_forward, p_backward and p_stash for a tier that is searched."""

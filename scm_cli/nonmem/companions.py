@@ -23,6 +23,13 @@ def files_read(control: ControlStream) -> dict[Path, list[tuple[int, int]]]:
     return files
 
 
+def files_written(control: ControlStream) -> Iterator[str]:
+    """The names of the tables."""
+    for record in control.find("TABLE"):
+        options = read_options(record, valued=["FILE"])
+        yield from (PureWindowsPath(each.value).name for each in options if each.name == "FILE" and each.value)
+
+
 def keep_in_folder(control: ControlStream, stem: str) -> Iterator[Edit]:
     """Edits that make a run read and write in its own folder alone, and name its `.ext` after the control file."""
     for path, spans in files_read(control).items():

@@ -25,7 +25,7 @@ from scm_cli.search.steps import Step, Trial
 _STEP_COLUMNS = ["step", "tier", "direction", "retest", "parent_ofv"]
 _TRIAL_COLUMNS = [
     *["parameter", "covariate", "level", "form", "against", "ofv", "delta_ofv", "df", "p_value", "log10_p"],
-    *["status", "decision", "folder"],
+    *["status", "decision", "reason", "folder"],
 ]
 
 
@@ -48,6 +48,7 @@ def summarise(record: SearchRecord, out: Path) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "scmplus_version": __version__,
         "engine": record.engine.name,
+        "engine_version": next((each.result.listing.version for each in attempts if each.result), None),
         "method": record.config.method,
         "base_ofv": models[frozenset()].best.ofv,
         "final_ofv": record.path.final_ofv,
@@ -87,6 +88,20 @@ def decision(step: Step, trial: Trial) -> str:
     return "not significant" if trial.outcome.sound else "undecided"
 
 
+def reason(step: Step, trial: Trial) -> str:
+    """Why the trial was decided as it was."""
+    if trial.gain is None:
+        return f"no OFV ({trial.outcome.status})"
+    passes, forward = step.criterion.passes(trial), step.direction == "forward"
+    goal = f"{'above' if passes else 'short of'} {step.criterion.goal(trial.df):.2f}"
+    test = f"gains {trial.gain:.2f} on {trial.df} df, {goal}"
+    if trial is step.selected:
+        return f"{test}; the {'strongest' if forward else 'weakest'} of the step"
+    if step.selected and passes == forward:
+        return f"{test}; {step.selected.relation} is {'stronger' if forward else 'weaker'}"
+    return test if trial.outcome.sound else f"{test}, but the fit is not sound ({trial.outcome.status})"
+
+
 def _code(value: float | None) -> float | None:
     return int(value) if value is not None and value.is_integer() else value
 
@@ -112,6 +127,7 @@ def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
             "log10_p": None if trial.log_p is None else trial.log_p / math.log(10),
             "status": trial.outcome.status,
             "decision": decision(step, trial),
+            "reason": reason(step, trial),
             "folder": fitter.models[trial.model].best.folder.relative_to(out).as_posix(),
         }
         for trial in step.trials

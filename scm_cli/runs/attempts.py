@@ -9,14 +9,13 @@ from typing import Literal
 from scm_cli.nonmem.results import RunResult, read_run
 from scm_cli.nonmem.thetas import Theta
 from scm_cli.relations import SAME_OFV, Outcome
-from scm_cli.runs.engines import LISTING
-from scm_cli.runs.local import CONSOLE
+from scm_cli.runs.jobs import CONSOLE, LISTING
 
 MAX_ATTEMPTS = 3
 STUCK, ON_BOUND = "stuck", "on-bound"
 _UNMOVED = 1e-4
 _CONVERGED = ("successful", "successful-with-problems", "completed")
-_HOPELESS = ("nmtran-error", "timeout", "out-of-memory")
+_HOPELESS = ("nmtran-error", "timeout", "out-of-memory", "crashed")
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,9 @@ class Attempt:
 
 def read_attempt(folder: Path, stopped: str | None = None) -> Attempt:
     if stopped:
-        return Attempt(folder, stopped, "the fit went past the executor's limit")
+        return Attempt(
+            folder, stopped, "the process died each time" if stopped == "crashed" else "it passed the executor's limit"
+        )
     result = read_run(folder / LISTING) if (folder / LISTING).is_file() else None
     if result and result.listing.status != "truncated":
         return Attempt(folder, result.listing.status, result.listing.message, result)

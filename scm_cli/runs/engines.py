@@ -8,18 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scm_cli.errors import InputError
-from scm_cli.runs.local import Job
-
-STEM = "model"
-MODEL, LISTING = f"{STEM}.mod", f"{STEM}.lst"
-START_ETAS = f"{STEM}.start"
-CLASSICAL = "-classical"
-
-_SCRATCH = re.compile(
-    r"FCON|FDATA(\.csv)?|FSTREAM|FREPORT|FSIZES|FSUBS.*|fsubs.*|FLIB|FORIG|FREPL|FWARN|FWORK|INTER|LINKC?\.LNK"
-    r"|PRSIZES\.f90|prsizes\..*|nmprd4p\.mod|nonmem(\.exe)?|temp_dir|worker\d+|.*\.set|trash\..*|garbage\.out"
-    r"|compile\.lnk|g?fortran\.txt|ifort\.txt|nmpathlist\.txt|FILE\d\d|WK_.*"
-)
+from scm_cli.runs.jobs import LISTING, MODEL, Job
 
 
 @dataclass(frozen=True)
@@ -34,22 +23,9 @@ class Engine:
     def __str__(self) -> str:
         return f"nonmem ({self.command[0]})" if self.command else "builtin (scmplus's own estimator, not NONMEM)"
 
-    def job(self, folder: Path, parent: Path | None) -> Job:
-        """The built-in estimator takes up the ETAs in the `parent` fit's folder, so it starts no worse than that."""
-        if self.command:
-            return Job(folder, (self.command[0], MODEL, LISTING, *self.command[1:]))
-        if parent and (etas := parent / f"{STEM}.phi").is_file():
-            shutil.copyfile(etas, folder / START_ETAS)
-        return Job(
-            folder, (sys.executable, "-P", "-m", "scm_cli.runs.worker", *[CLASSICAL] * self.classical), resident=True
-        )
-
-    def tidy(self, folder: Path) -> None:
-        """Clear away NONMEM's scratch files, which come to tens of megabytes a run."""
-        (folder / START_ETAS).unlink(missing_ok=True)
-        for path in folder.iterdir() if self.command else ():
-            if _SCRATCH.fullmatch(path.name):
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    def job(self, folder: Path, checksum: str, tables: tuple[str, ...] = ()) -> Job:
+        command = (self.command[0], MODEL, LISTING, *self.command[1:]) if self.command else ()
+        return Job(folder, checksum, command, self.classical, tables)
 
 
 def find_nmfe() -> str | None:

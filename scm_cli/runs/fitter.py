@@ -1,6 +1,5 @@
 """Turns a search's requests into fits: renders each model, runs it unless it is done, and tries again if need be."""
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +8,16 @@ import numpy as np
 
 from scm_cli.covariates.candidate import Estimates, Renderer
 from scm_cli.errors import InputError, ScmError
-from scm_cli.files import encode, write_text
-from scm_cli.nonmem.companions import files_read
+from scm_cli.nonmem.companions import files_read, files_written
 from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.thetas import Theta, read_thetas
 from scm_cli.relations import SAME_OFV, Outcome, Relations
 from scm_cli.runs.attempts import Attempt, read_attempt, with_flaws
-from scm_cli.runs.engines import MODEL, STEM, Engine
+from scm_cli.runs.bench import Bench
+from scm_cli.runs.engines import Engine
 from scm_cli.runs.fitted import Fitted, Origin
 from scm_cli.runs.folder import FINAL, RunFolder, digest
-from scm_cli.runs.local import Job, LocalExecutor
+from scm_cli.runs.jobs import MODEL, STEM, Executor, checksum
 
 _SHAKE = 0.2
 """The standard deviation, on the log scale, by which a restart moves each THETA."""
@@ -26,8 +25,8 @@ _CAPS = ("MAXEVALS", "NITER", "ISAMPLE")
 _SAMPLED = ("IMP", "IMPMAP", "DIRECT")
 _SAMPLING_NOISE = 2.0
 
-Progress = Callable[[int, int], None]
-"""Is told how many models of the current batch are done, and of how many."""
+Progress = Callable[[int, Bench], None]
+"""Is told how many models the current batch has, and is shown those of them that are running."""
 
 
 class ModelFitter:
@@ -36,20 +35,20 @@ class ModelFitter:
         renderer: Renderer,
         folder: RunFolder,
         engine: Engine,
-        executor: LocalExecutor,
+        executor: Executor,
         progress: Progress,
         extra_files: Sequence[Path] = (),
     ) -> None:
-        self._renderer, self._folder, self._engine, self._executor = renderer, folder, engine, executor
-        self._progress = progress
-        self._companions = [*files_read(renderer.model.control), *extra_files]
-        self._inputs = digest(folder.inputs, *(path.read_bytes().hex() for path in self._companions))
+        self._renderer, self._folder, self._progress = renderer, folder, progress
+        companions = {path.name: path.read_bytes() for path in (*files_read(renderer.model.control), *extra_files)}
+        self._bench = Bench(engine, executor, companions)
+        self._inputs = digest(folder.inputs, *map(checksum, companions.values()))
         exact = engine.classical or renderer.model.estimations[-1].method not in _SAMPLED
         self.noise = SAME_OFV if exact else _SAMPLING_NOISE
         self.models: dict[Relations, Fitted] = {}
         self.options: Mapping[str, object] = {}
         """For `$ESTIMATION`, in the models that are asked for from now on."""
-        self._running: dict[Job, Fitted] = {}
+        self._running: dict[Path, Fitted] = {}
 
     def fit(self, models: Sequence[Relations], parent: Relations, again: bool = False) -> list[Outcome]:
         known = self.models.get(parent)
@@ -65,10 +64,10 @@ class ModelFitter:
                 model.origins.append(replace(origin, first=len(model.attempts)))
                 self._advance(model)
         while self._running:
-            self._progress(len(models) - len(self._running), len(models))
-            for finished in self._executor.poll():
-                model = self._running.pop(finished.job)
-                self._add(model, self._collect(finished.job.folder, finished.stopped, model.key, len(model.attempts)))
+            self._progress(len(models), self._bench)
+            for attempt in self._bench.collect():
+                model = self._running.pop(attempt.folder)
+                self._add(model, attempt, is_new=True)
                 self._advance(model)
         return [self.models[relations].outcome for relations in models]
 
@@ -81,16 +80,13 @@ class ModelFitter:
     def fit_final(self, relations: Relations, data_name: str) -> Attempt:
         """The user's whole model with these relations, in a folder that can be taken elsewhere."""
         text = self._renderer.render(relations, self.estimates(self.models[relations]), data_name, STEM, None)
-        key, folder = digest(self._inputs, text), self._folder.path / FINAL
-        unchanged = (folder / MODEL).is_file() and (folder / MODEL).read_bytes() == encode(text)
-        if unchanged and self._folder.finished(key, 0) and (attempt := read_attempt(folder)).is_verdict:
-            return attempt
-        self._prepare(folder, text)
-        shutil.copyfile(self._folder.path / self._folder.data, folder / data_name)
-        self._executor.submit(self._engine.job(folder, self.models[relations].best.folder))
-        while not (finished := self._executor.poll()):
-            self._progress(0, 1)
-        return self._collect(folder, finished[0].stopped, key, 0)
+        data = {data_name: (self._folder.path / self._folder.data).read_bytes()}
+        tables = tuple(files_written(self._renderer.model.control))
+        attempt = self._bench.start(self._folder.path / FINAL, text, self.models[relations].best.folder, data, tables)
+        while not attempt:
+            self._progress(1, self._bench)
+            attempt = next(self._bench.collect(), None)
+        return attempt
 
     def _label(self, relations: Relations, parent: Relations) -> str:
         changed = relations - parent or parent - relations
@@ -107,7 +103,7 @@ class ModelFitter:
             number, origin = len(model.attempts), model.origins[-1]
             done = self._folder.finished(model.key, number)
             if done and (attempt := read_attempt(done)).is_verdict:
-                self._add(model, attempt)
+                self._add(model, attempt, is_new=False)
                 continue
             start = origin.estimates
             if move != "first":
@@ -115,15 +111,17 @@ class ModelFitter:
             options = {name: value for name, value in self.options.items() if not (number and name in _CAPS)}
             folder = self._folder.path / "models" / (model.name + (f"-{number + 1}" if number else ""))
             # The base is the user's own model, whenever it is fitted.
-            self._prepare(folder, self._text(model.relations, start, options if model.relations else {}))
+            text = self._text(model.relations, start, options if model.relations else {})
             source = model.best if move == "continue" else origin.attempt
-            job = self._engine.job(folder, source.folder if source else None)
-            self._running[job] = model
-            self._executor.submit(job)
-            return
+            if not (made := self._bench.start(folder, text, source.folder if source else None)):
+                self._running[folder] = model
+                return
+            self._add(model, made, is_new=True)
 
-    def _add(self, model: Fitted, attempt: Attempt) -> None:
-        """The fit has to have moved the coefficients that the model's first parent lacks, and not to a bound."""
+    def _add(self, model: Fitted, attempt: Attempt, is_new: bool) -> None:
+        if is_new and attempt.is_verdict:
+            self._folder.record(model.key, len(model.attempts), attempt.folder, attempt.status, attempt.ofv)
+        # The fit has to have moved the coefficients that the model's first parent lacks, and not to a bound.
         numbers = self._renderer.theta_numbers(model.relations)
         new = [number for each in model.relations - model.origins[0].relations for number in numbers[each]]
         thetas = read_thetas(ControlStream.read(attempt.folder / MODEL)) if new and attempt.ofv is not None else []
@@ -142,25 +140,6 @@ class ModelFitter:
             each: tuple(_towards(own, side * own.initial) for own in effects[each].thetas) for each in model.relations
         }
         return Estimates(replace(start.base, theta=theta), fresh | dict(start.coefficients))
-
-    def _prepare(self, folder: Path, text: str) -> None:
-        folder.mkdir(exist_ok=True)
-        for stale in folder.glob(f"{STEM}.*"):
-            stale.unlink()
-        write_text(folder / MODEL, text)
-        for path in self._companions:
-            shutil.copyfile(path, folder / path.name)
-
-    def _collect(self, folder: Path, stopped: str | None, key: str, number: int) -> Attempt:
-        attempt = read_attempt(folder, stopped)
-        self._engine.tidy(folder)
-        if attempt.status == "licence-error":
-            raise ScmError(
-                folder, f"NONMEM has no valid licence: {attempt.message}", "Renew it, and run the same command."
-            )
-        if attempt.is_verdict:
-            self._folder.record(key, number, folder, attempt.status, attempt.ofv)
-        return attempt
 
     def fit_base(self) -> Fitted:
         """The user's model, as it is but for `$COV` and `$TABLE`. Nothing can be tested without its OFV."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -12,11 +13,13 @@ from filelock import FileLock, Timeout
 
 from scm_cli import __version__
 from scm_cli.errors import InputError
-from scm_cli.files import encode, write_text
+from scm_cli.files import encode, write_bytes, write_text
 from scm_cli.runs.engines import Engine
 
 FORMAT_VERSION = 1
-_MANIFEST, _JOURNAL, _LOCK = "scmplus.json", "journal.jsonl", "scmplus.lock"
+AUDIT = "audit.jsonl"
+MANIFEST, _JOURNAL, _LOCK = "scmplus.json", "journal.jsonl", "scmplus.lock"
+STATUS = "scmplus.status"
 RESULTS, STEPS, FINAL = "results.json", "steps.csv", "final"
 LOG, SHORT_LOG, RAW_RESULTS = "scmlog.txt", "short_scmlog.txt", "raw_results.csv"
 
@@ -27,10 +30,10 @@ def digest(*texts: str) -> str:
 
 def read_manifest(path: Path) -> dict[str, Any] | None:
     """None for a folder that is new or empty. Any other that is not a search's is refused."""
-    if not path.exists() or (path.is_dir() and all(each.name.startswith("scmplus.") for each in path.iterdir())):
+    if not path.exists() or (path.is_dir() and not (path / MANIFEST).exists() and _is_unused(path)):
         return None
     try:
-        manifest: dict[str, Any] = json.loads((path / _MANIFEST).read_bytes())
+        manifest: dict[str, Any] = json.loads((path / MANIFEST).read_bytes())
         newer = manifest["format_version"] > FORMAT_VERSION
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(path, "this exists and is not the folder of a search", "Choose another with --out.") from None
@@ -39,17 +42,32 @@ def read_manifest(path: Path) -> dict[str, Any] | None:
     return manifest
 
 
+def _is_unused(path: Path) -> bool:
+    """A driver that has yet to start has a status, a log and perhaps a job on record."""
+    names = {each.name for each in path.iterdir()}
+    return all(name.startswith("scmplus.") for name in names - ({"jobs"} if STATUS in names else set()))
+
+
+def append_line(path: Path, entry: object) -> None:
+    with path.open("a+b") as file:
+        # A driver that was killed, or a full disk, may have left half a line.
+        if file.tell():
+            file.seek(-1, os.SEEK_END)
+            file.write(b"" if file.read(1) == b"\n" else b"\n")
+        file.write(json.dumps(entry).encode() + b"\n")
+
+
 def engine_of(path: Path) -> Engine | None:
     manifest = read_manifest(path)
     return Engine(manifest["engine"], tuple(manifest["command"])) if manifest else None
 
 
 class RunFolder:
-    def __init__(self, path: Path, engine: Engine, model_text: str, data_text: str) -> None:
+    def __init__(self, path: Path, engine: Engine, model_text: str, data_text: str, seed: str) -> None:
         self.path = path
         data_hash = digest(data_text)
         self.data = f"data/{data_hash[:12]}.csv"
-        self.inputs = digest(data_hash, engine.name, str(engine.classical), *engine.command[:1])
+        self.inputs = digest(data_hash, engine.name, str(engine.classical), seed, *engine.command[:1])
         """What a fit depends on besides its control stream."""
         self.moved_to: Path | None = None
         """Where the results for another model, data set or engine were put."""
@@ -64,14 +82,14 @@ class RunFolder:
         earlier = read_manifest(path)
         if earlier and any(earlier[key] != manifest[key] for key in ("engine", "model_sha256", "data_sha256")):
             self._set_results_aside()
-        write_text(path / _MANIFEST, json.dumps(manifest, indent=2) + "\n")
+        if earlier != manifest:
+            write_bytes(path / MANIFEST, encode(json.dumps(manifest, indent=2) + "\n"), durable=True)
         for name in ("data", "models"):
             (path / name).mkdir(exist_ok=True)
         write_text(path / self.data, data_text)
         self._finished: dict[tuple[str, int], str] = {}
         (path / _JOURNAL).touch()
         for line in (path / _JOURNAL).read_bytes().splitlines():
-            # A driver that was killed may have left half a line.
             with suppress(ValueError):
                 entry = json.loads(line)
                 self._finished[entry["key"], entry["attempt"]] = entry["folder"]
@@ -91,17 +109,19 @@ class RunFolder:
     def record(self, key: str, attempt: int, folder: Path, status: str, ofv: float | None) -> None:
         name = self._finished[key, attempt] = folder.relative_to(self.path).as_posix()
         entry = {"key": key, "attempt": attempt, "folder": name, "status": status, "ofv": ofv}
-        with (self.path / _JOURNAL).open("a", encoding="utf-8") as journal:
-            journal.write(json.dumps(entry) + "\n")
+        append_line(self.path / _JOURNAL, entry)
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, wait_seconds: float = 1) -> Iterator[None]:
     """The system drops the lock when its holder dies, so a stale one never blocks."""
     read_manifest(path)
     path.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(path / _LOCK, timeout=0):
+        with FileLock(path / _LOCK, timeout=wait_seconds):
+            (path / STATUS).touch()
             yield
     except Timeout:
-        raise InputError(path, "another search is running in this folder", "Wait for it, or use --out.") from None
+        raise InputError(
+            path, "another search is running in this folder", "Wait for it, end it with scmplus cancel, or use --out."
+        ) from None

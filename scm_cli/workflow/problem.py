@@ -38,11 +38,7 @@ class Problem:
 
 def prepare(loaded: LoadedConfig) -> Problem:
     config, document = loaded.config, loaded.document
-    folders = [document.path.parent]
-    if config.templates:
-        folders.insert(0, loaded.path(config.templates))
-        if not folders[0].is_dir():
-            raise InputError(document.where("templates"), f"there is no folder {folders[0]}", "Check the path.")
+    folders = loaded.template_folders
     extra_files = [loaded.path(name) for name in config.extra_files]
     for index, path in enumerate(extra_files):
         if not path.is_file():

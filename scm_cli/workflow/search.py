@@ -2,25 +2,31 @@
 
 import math
 import re
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from scm_cli.config import schema
 from scm_cli.config.load import LoadedConfig, load_config
 from scm_cli.config.schema import Config
+from scm_cli.errors import InputError
+from scm_cli.nonmem.companions import files_read
 from scm_cli.nonmem.model import Model
 from scm_cli.relations import Tier
+from scm_cli.report.audit import record_start
 from scm_cli.report.psn_log import write_logs
 from scm_cli.report.raw_results import write_raw_results
 from scm_cli.report.results import SearchRecord, summarise, write_results
 from scm_cli.runs import folder as run_folder
-from scm_cli.runs.engines import STEM, Engine, find_nmfe, nonmem_engine
+from scm_cli.runs.bench import Bench
+from scm_cli.runs.engines import Engine, find_nmfe, nonmem_engine
 from scm_cli.runs.fitted import Fitted
 from scm_cli.runs.fitter import ModelFitter
-from scm_cli.runs.local import LocalExecutor, usable_cores
+from scm_cli.runs.jobs import STEM, Executor
+from scm_cli.runs.status import Beacon
 from scm_cli.search.steps import Criterion, Step
 from scm_cli.search.stepwise import Rules, search
+from scm_cli.workflow.executors import open_executor, site_of
+from scm_cli.workflow.expectation import disappointments, expected_relations
 from scm_cli.workflow.problem import Problem, prepare
 
 _SEARCHED: tuple[Tier, ...] = ("structural", "exploratory")
@@ -35,7 +41,7 @@ class Observer:
 
     def note(self, text: str) -> None: ...
 
-    def fitting(self, done: int, total: int) -> None: ...
+    def fitting(self, done: int, total: int, remark: str) -> None: ...
 
     def base_fitted(self, base: Fitted) -> None: ...
 
@@ -50,65 +56,105 @@ def run_search(
     *,
     method: str | None = None,
     engine: str | None = None,
+    executor: str | None = None,
     jobs: int | None = None,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
     """Run or resume a search, and return what `results.json` holds. The keywords override the config."""
-    loaded = source if isinstance(source, LoadedConfig) else load_config(source)
-    out, observer = out or loaded.results_folder, observer or Observer()
-    config = loaded.config.model_copy(update={"method": method or loaded.config.method})
-    chosen = choose_engine(loaded, engine, run_folder.engine_of(out))
-    problem = checked_problem(replace(loaded, config=config), chosen)
-    limits = config.executor
-    executor = LocalExecutor(
-        jobs or limits.jobs or usable_cores(),
-        limits.timeout_minutes and limits.timeout_minutes * 60,
-        limits.memory_mb and limits.memory_mb * 2**20,
+    loaded = (source if isinstance(source, LoadedConfig) else load_config(source)).overridden(
+        method, engine, executor, jobs
     )
-    with run_folder.locked(out), closing(executor):
-        observer.started(chosen, problem, out)
-        folder = run_folder.RunFolder(out, chosen, problem.model.control.text, problem.data.text)
-        if folder.moved_to:
-            observer.note(f"the model, data or engine has changed; the earlier results are now in {folder.moved_to}")
-        fitter = ModelFitter(problem.renderer, folder, chosen, executor, observer.fitting, problem.extra_files)
-        base = fitter.fit_base()
-        observer.base_fitted(base)
-        fitter.options = _estimation_options(config, base, problem.model)
-        steps: list[Step] = []
-        parameters = {relation.parameter for relation in problem.scope}
-
-        def step_taken(step: Step) -> None:
-            steps.append(step)
-            write_logs(steps, step.selected.model if step.selected else step.parent, parameters, out)
-            observer.step_taken(step)
-
-        path = search(problem.scope, _rules(config), fitter, step_taken, problem.included)
-        write_logs(steps, path.final, parameters, out)
-        write_raw_results(steps, problem.renderer, fitter, out)
-        observer.refitting_final()
-        final = fitter.fit_final(path.final, _data_name(problem))
-        record = SearchRecord(config, chosen, problem.renderer, problem.covariates, problem.notes, fitter, path, final)
-        results = summarise(record, out)
-        write_results(results, out)
+    out, observer = out or loaded.results_folder, observer or Observer()
+    chosen = choose_engine(loaded, run_folder.engine_of(out))
+    problem, site = checked_problem(loaded, chosen), site_of(loaded, out)
+    with run_folder.locked(out):
+        beacon = Beacon(out, loaded.config.executor.name)
+        try:
+            with open_executor(loaded, site, out) as opened:
+                results = _search(problem, chosen, opened, out, observer, beacon)
+        except BaseException as error:
+            beacon.ended(error)
+            raise
+        beacon.ended(None)
     return results
 
 
-def choose_engine(loaded: LoadedConfig, override: str | None = None, resumed: Engine | None = None) -> Engine:
-    """The one that is named; else the one that the folder was begun with; else NONMEM if it is on PATH."""
-    given, folder = loaded.config.engine, loaded.document.path.parent
-    where = "--engine" if override else loaded.document.where("engine")
-    named = given and (given.name or (given.command and "nonmem"))
-    name = override or named or (resumed.name if resumed else "nonmem" if find_nmfe() else "builtin")
-    if name == "builtin":
-        return Engine(name, classical=bool(given and given.classical))
-    command, options = (given.command, given.options) if given else (None, [])
-    return nonmem_engine(
-        command or (resumed.command[0] if resumed and resumed.command else None), options, folder, where
+def _search(
+    problem: Problem, engine: Engine, executor: Executor, out: Path, observer: Observer, beacon: Beacon
+) -> dict[str, Any]:
+    loaded, config, model = problem.loaded, problem.loaded.config, problem.model
+    parameters = {relation.parameter for relation in problem.scope}
+    steps: list[Step] = []
+
+    def progress(total: int, bench: Bench) -> None:
+        beacon.fitting(total, bench.running, bench.seconds, executor.remark())
+        observer.fitting(total - len(bench.running), total, executor.remark())
+
+    def step_taken(step: Step) -> None:
+        steps.append(step)
+        write_logs(steps, step.selected.model if step.selected else step.parent, parameters, out)
+        beacon.tell(task=f"Step {len(steps) + 1}", pending=[])
+        observer.step_taken(step)
+
+    observer.started(engine, problem, out)
+    folder = run_folder.RunFolder(out, engine, model.control.text, problem.data.text, config.seed)
+    if folder.moved_to:
+        observer.note(f"the model, data or engine has changed; the earlier results are now in {folder.moved_to}")
+    inputs = [
+        loaded.document.path,
+        loaded.path(config.model),
+        model.data.path,
+        *files_read(model.control),
+        *problem.extra_files,
+    ]
+    record_start(out, config, engine, inputs, folder.data)
+    fitter = ModelFitter(problem.renderer, folder, engine, executor, progress, problem.extra_files)
+    base = fitter.fit_base()
+    observer.base_fitted(base)
+    beacon.tell(task="Step 1", pending=[])
+    fitter.options = _estimation_options(config, base, model)
+    path = search(problem.scope, _rules(config), fitter, step_taken, problem.included)
+    write_logs(steps, path.final, parameters, out)
+    write_raw_results(steps, problem.renderer, fitter, out)
+    observer.refitting_final()
+    beacon.tell(task="Final model")
+    final = fitter.fit_final(path.final, _data_name(problem))
+    results = summarise(
+        SearchRecord(config, engine, problem.renderer, problem.covariates, problem.notes, fitter, path, final), out
     )
+    results["unexpected"] = list(disappointments(loaded, problem.scope, results))
+    write_results(results, out)
+    return results
+
+
+def choose_engine(loaded: LoadedConfig, resumed: Engine | None = None) -> Engine:
+    """The one that is named; else the one that the folder was begun with; else NONMEM if it is on PATH."""
+    given, where = loaded.config.engine or schema.Engine(), loaded.document.where("engine")
+    named = given.name or (given.command and "nonmem")
+    if (named or (resumed.name if resumed else "nonmem" if find_nmfe() else "builtin")) == "builtin":
+        return Engine("builtin", classical=given.classical)
+    options = list(given.options)
+    if given.parafile:
+        if not (parafile := loaded.path(given.parafile).absolute()).is_file():
+            raise InputError(
+                loaded.document.where("engine", "parafile"), f"there is no file {parafile}", "Check the path."
+            )
+        options += [f"-parafile={parafile}", f"[nodes]={loaded.config.executor.cores}"]
+    command = given.command or (resumed.command[0] if resumed and resumed.command else None)
+    # Set-up lines may be what puts NONMEM on the PATH, on the nodes alone.
+    if (
+        command
+        and Path(command).name == command
+        and loaded.config.executor.setup
+        and loaded.config.executor.name != "local"
+    ):
+        return Engine("nonmem", (command, *options))
+    return nonmem_engine(command, options, loaded.document.path.parent, where)
 
 
 def checked_problem(loaded: LoadedConfig, engine: Engine) -> Problem:
     problem = prepare(loaded)
+    expected_relations(loaded, problem.scope)
     if engine.name == "builtin":
         # Imported here, so that wrapping NONMEM never depends on the estimator.
         from scm_cli.estimator.fit import check_model

@@ -86,6 +86,7 @@ def test_the_same_command_again_fits_nothing_and_new_data_overwrite_nothing(fini
     folder = shutil.copytree(finished[0], tmp_path / "moved")
     out = folder / "search-results"
     before = {path: path.stat().st_mtime_ns for path in out.rglob("model.lst")}
+    assert scmplus("status", out).stdout == "State: finished\n"
     assert run_search(folder / "search.yaml") == finished[2]
     assert before == {path: path.stat().st_mtime_ns for path in out.rglob("model.lst")}
     write_trial(folder, data=trial_data(seed=2))

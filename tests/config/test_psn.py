@@ -42,9 +42,9 @@ def test_flags_are_read_as_psn_reads_them_and_override_the_file(trial):
 
 
 def test_an_option_that_is_not_honoured_is_named(trial):
-    notes = scm(trial, "[inits]\nV:AGE-9=1", "-linearize -retries=3 -picky=0 -no-tweak_inits -slurm_account=x").notes
+    notes = scm(trial, "[inits]\nV:AGE-9=1", "-linearize -retries=3 -picky=0 -no-tweak_inits -lsf_queue=x").notes
     assert [re.search(r"\w+=\w+|\[inits\]", note)[0] for note in notes] == [
-        *["linearize=1", "retries=3", "tweak_inits=0", "slurm_account=x", "[inits]"]
+        *["linearize=1", "retries=3", "tweak_inits=0", "lsf_queue=x", "[inits]"]
     ]
 
 

@@ -3,7 +3,8 @@ import time
 
 import psutil
 
-from scm_cli.runs.local import Job, LocalExecutor
+from scm_cli.runs.jobs import Job, checksum
+from scm_cli.runs.local import LocalExecutor
 
 # A child that outlives its parent and a child in a session of its own, as scripts and MPI launchers leave them.
 FAMILY = """
@@ -19,7 +20,8 @@ time.sleep(600)
 
 def job(folder, program):
     folder.mkdir(exist_ok=True)
-    return Job(folder, (sys.executable, "-c", program))
+    (folder / "model.mod").touch()
+    return Job(folder, checksum(b""), (sys.executable, "-c", program))
 
 
 def finish(executor, count):
@@ -42,6 +44,11 @@ def is_gone(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def processes_in(folder):
+    found = psutil.process_iter(["cwd", "cmdline"])
+    return [each for each in found if str(folder) in " ".join([each.info["cwd"] or "", *(each.info["cmdline"] or [])])]
 
 
 def test_jobs_run_at_once(tmp_path):
@@ -76,3 +83,20 @@ def test_closing_leaves_no_process_and_starts_no_more(tmp_path):
     executor.close()
     wait_for(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "running" / "pids").read_text().split()))
     assert not (tmp_path / "waiting" / "started").exists()
+
+
+def test_a_job_that_is_submitted_twice_runs_once(tmp_path):
+    executors = [LocalExecutor(1), LocalExecutor(1)]
+    for executor in executors:
+        executor.submit(job(tmp_path, "import time; time.sleep(0.5); open('runs', 'a').write('x')"))
+    assert [finish(executor, 1)[0].stopped for executor in executors] == [None, None]
+    assert (tmp_path / "runs").read_text() == "x"
+
+
+def test_a_worker_that_dies_is_replaced_a_few_times(tmp_path):
+    executor = LocalExecutor(1)
+    executor.submit(
+        job(tmp_path, "import os, time; open('runs', 'a').write('x'); os.kill(os.getppid(), 9); time.sleep(600)")
+    )
+    assert finish(executor, 1)[0].stopped == "crashed" and (tmp_path / "runs").read_text() == "xxxx"
+    wait_for(lambda: not processes_in(tmp_path))

@@ -11,6 +11,7 @@ import pytest
 from scm_cli.errors import InputError, ScmError
 from scm_cli.runs.attempts import judge, read_attempt
 from scm_cli.runs.engines import nonmem_engine
+from scm_cli.runs.jobs import checksum
 from scm_cli.runs.local import LocalExecutor
 from scm_cli.workflow.search import run_search
 from tests.runs.test_local import finish
@@ -56,6 +57,7 @@ def test_each_fit_has_its_folder_options_and_cap_and_scratch_is_cleared(trial):
         "model.ext",
         "model.lst",
         "model.mod",
+        "scmplus.done",
     ]
     assert json.loads((folder / "arguments").read_text()) == ["model.mod", "model.lst", "-prdefault"]
     assert "MAXEVALS=310\n  CTYPE=4" in (folder / "model.mod").read_text()
@@ -87,9 +89,36 @@ def test_a_final_fit_that_disagrees_is_reported(trial):
 
 
 def test_a_base_without_output_stops_the_search_with_what_the_script_said(trial):
-    with pytest.raises(ScmError, match=r"(?s)base model gave no OFV.*gfortran: command not found"):
+    with pytest.raises(ScmError, match=r"(?s)base model gave no OFV.*Segmentation fault"):
         search(trial, base=[{}])
     assert search(trial)["base_ofv"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("nmfe75: line 310: gfortran: command not found", "cannot find its compiler"),
+        ("NONMEM LICENSE HAS EXPIRED", "no valid licence"),
+    ],
+)
+def test_a_fault_of_the_machine_stops_the_search_at_once_and_is_not_remembered(trial, words, message):
+    with pytest.raises(ScmError, match=message):
+        search(trial, CL_WT=[{"says": words}])
+    assert not list((trial / "out" / "models").glob("*-2"))
+    assert first_step(search(trial, CL_WT=[{"ofv": 980}]))[0] == (980, "successful", "added")
+
+
+def test_a_parallel_file_and_extra_files_reach_the_fit(trial):
+    install(trial)
+    for name in ("mpi.pnm", "knots.txt"):
+        (trial / name).write_text(name)
+    edit(trial / "search.yaml", "[-prdefault]}", "[], parafile: mpi.pnm}\nexecutor: {cores: 8}\nextra_files: knots.txt")
+    run_search(trial / "search.yaml", trial / "out")
+    assert json.loads((trial / "out/final/arguments").read_text())[2:] == [
+        f"-parafile={trial / 'mpi.pnm'}",
+        "[nodes]=8",
+    ]
+    assert (trial / "out/final/knots.txt").read_text() == "knots.txt"
 
 
 def test_nonmem_is_found_on_path_and_a_named_engine_never_falls_back(trial, monkeypatch):
@@ -117,8 +146,9 @@ def test_wrapping_nonmem_does_not_depend_on_what_the_estimator_supports(trial):
 def test_real_listings_are_judged_by_their_files(trial, row):
     install(trial, fit=[{"listing": str(REFERENCE / "nonmem" / "outputs" / row["file"])}])
     (trial / "fit").mkdir()
+    (trial / "fit" / "model.mod").touch()
     with closing(LocalExecutor(1)) as executor:
-        executor.submit(nonmem_engine("bin/nmfe75", [], trial, "here").job(trial / "fit", None))
+        executor.submit(nonmem_engine("bin/nmfe75", [], trial, "here").job(trial / "fit", checksum(b"")))
         finish(executor, 1)
     outcome = judge([read_attempt(trial / "fit")], None)
     assert outcome.status == row["status"]

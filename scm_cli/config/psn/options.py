@@ -9,8 +9,17 @@ from scm_cli.errors import InputError, did_you_mean
 
 _HONOURED = """model search_direction continuous_covariates categorical_covariates p_value p_forward p_backward gof
 max_steps global_init missing_data_token logit do_not_drop directory threads nmfe_options extra_files config_file
-scope_reduction_steps p_cutoff maxevals engine method""".split()  # noqa: SIM905
-_HONOURED_SWITCHES = "parallel_states force_binarize retest_stashed_relations ctype4 fast setup_only".split()  # noqa: SIM905
+scope_reduction_steps p_cutoff maxevals engine method executor seed slurm_partition slurm_account sge_queue""".split()  # noqa: SIM905
+_HONOURED_SWITCHES = [
+    "parallel_states",
+    "force_binarize",
+    "retest_stashed_relations",
+    "ctype4",
+    "fast",
+    "setup_only",
+    "run_on_slurm",
+    "run_on_sge",
+]
 _ALWAYS_SO = "tweak_inits keep_local_min keep_failed ignore_no_sigl auto_tv handle_crashes".split()  # noqa: SIM905
 """Switches that are honoured when on, because that is how every search runs."""
 
@@ -19,9 +28,7 @@ _RETRYING = "a bad fit is always tried again, and if it stays bad is shown as un
 _NO_MATTER = "it has no counterpart here, and cannot change the result"
 _PASSED_OVER = {
     **dict.fromkeys(["error", "error_code", "lst_file", "derivatives_data"], _LINEARIZING),
-    **dict.fromkeys(
-        ["retries", "min_retries", "seed", "degree", "crash_restarts", "accepted_ofv_difference"], _RETRYING
-    ),
+    **dict.fromkeys(["retries", "min_retries", "degree", "crash_restarts", "accepted_ofv_difference"], _RETRYING),
     **dict.fromkeys(["clean", "nice", "cpu_time", "grid_batch_size", "grid_poll_interval", "subtools"], _NO_MATTER),
     "nm_output": "all of NONMEM's output files are kept",
     "nm_version": "NONMEM is the newest nmfe script on PATH; scmplus convert gives a config in which to name another",
@@ -41,8 +48,9 @@ _SWITCHES_PASSED_OVER = {
 }
 _REFUSED = {
     "one_model_per_covariate": "relations are tested one at a time",
-    **dict.fromkeys(["run_on_slurm", "run_on_sge", "run_on_lsf", "run_on_torque"], "fits run on this machine"),
+    **dict.fromkeys(["run_on_lsf", "run_on_torque"], "the schedulers are SLURM and Grid Engine"),
 }
+_OTHER_SETTING = "scmplus convert gives a config whose executor takes the scheduler's options"
 _SCHEDULER_OPTION = re.compile(r"(lsf|slurm|sge|torque)_\w+")
 _OUR_NAMES = {"out": "directory", "jobs": "threads"}
 _SWITCHES = [*_HONOURED_SWITCHES, *_ALWAYS_SO, *_SWITCHES_PASSED_OVER, *_REFUSED]
@@ -94,7 +102,7 @@ def is_on(options: Mapping[str, Setting], name: str, default: bool = False) -> b
 def not_honoured(options: Mapping[str, Setting]) -> Iterator[str]:
     """A note for each option that is passed over. An unknown option, or one that we must not pass over, is an error."""
     for name, (value, where) in options.items():
-        reason = _NO_MATTER if _SCHEDULER_OPTION.fullmatch(name) else _PASSED_OVER.get(name)
+        reason = _OTHER_SETTING if name not in NAMES and _SCHEDULER_OPTION.fullmatch(name) else _PASSED_OVER.get(name)
         if name not in NAMES and not reason:
             raise InputError(
                 where, f"unknown option {name}", did_you_mean(name, NAMES) or "docs/psn.md lists the options."

@@ -18,6 +18,11 @@ _SAME_VALUE: dict[str, Location] = {
     "p_cutoff": ("p_stash",),
     "missing_data_token": ("covariates", "missing"),
     "threads": ("executor", "jobs"),
+    "executor": ("executor", "name"),
+    "slurm_partition": ("executor", "queue"),
+    "sge_queue": ("executor", "queue"),
+    "slurm_account": ("executor", "account"),
+    "seed": ("seed",),
     "engine": ("engine", "name"),
     "nmfe_options": ("engine", "options"),
 }
@@ -59,6 +64,9 @@ class ScmDocument:
                 self._set(_SAME_VALUE[name], setting.value, setting.where)
             elif name in _SAME_LIST:
                 self._set(_SAME_LIST[name], setting.items, setting.where)
+        for scheduler in ("slurm", "sge"):
+            if is_on(options, f"run_on_{scheduler}"):
+                self._set(("executor", "name"), scheduler, options[f"run_on_{scheduler}"].where)
         self._test(file)
         self._reduction()
         self._scope(file)
