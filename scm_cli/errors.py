@@ -21,6 +21,10 @@ class InputError(ScmError):
     exit_code = 2
 
 
+class UnfittedError(ScmError):
+    """A model that the search cannot do without gave no OFV."""
+
+
 class UnsupportedError(InputError):
     """The model may be good NONMEM, but the built-in estimator lacks something that it uses."""
 

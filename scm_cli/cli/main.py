@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,24 @@ from scm_cli import __version__
 from scm_cli.cli.exits import exit_codes
 
 _PATH = click.Path(path_type=Path)
+_CHOICES = {
+    "--executor": ["local", "slurm", "sge"],
+    "--engine": ["builtin", "nonmem"],
+    "--method": ["scm", "scm+", "cossac", "guided"],
+}
 _PSN_CONFIG = re.compile(r"\.scm$|^--?conf", re.IGNORECASE)
 _PSN_FLAGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+
+
+def _overrides(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--jobs", type=click.IntRange(min=1), help="Fits to run at once.  [default: one a core]")(
+        command
+    )
+    for name, choices in _CHOICES.items():
+        command = click.option(
+            name, type=click.Choice(choices, case_sensitive=False), help="In place of the config's."
+        )(command)
+    return command
 
 
 class _Commands(click.Group):
@@ -39,16 +56,7 @@ def main() -> None:
 @main.command()
 @click.argument("config", type=_PATH)
 @click.option("--out", type=_PATH, help="The folder for the results.  [default: CONFIG's name + -results]")
-@click.option("--method", type=click.Choice(["scm", "scm+"], case_sensitive=False), help="In place of the config's.")
-@click.option(
-    "--engine", type=click.Choice(["builtin", "nonmem"], case_sensitive=False), help="In place of the config's."
-)
-@click.option(
-    "--executor", type=click.Choice(["local", "slurm", "sge"], case_sensitive=False), help="In place of the config's."
-)
-@click.option(
-    "--jobs", type=click.IntRange(min=1), help="Fits to run at once.  [default: one a core; on a cluster, all]"
-)
+@_overrides
 @click.option("--detach", is_flag=True, help="Go on in the background, also after you log out.")
 @click.option("--submit", is_flag=True, help="Go on as a job on the cluster.")
 @exit_codes()
@@ -64,6 +72,24 @@ def run(config: Path, out: Path | None, detach: bool, submit: bool, **overrides:
         searching.search_elsewhere(loaded, out, ["run", *options, "--", str(config)], as_job=submit)
     else:
         searching.search(loaded, out)
+
+
+@main.command()
+@click.argument("config", type=_PATH)
+@click.option(
+    "--samples", type=click.IntRange(1, 9999), default=200, show_default=True, help="How many data sets to draw."
+)
+@click.option("--stratify", metavar="COLUMN", help="Draw subjects within each value of this column.")
+@click.option("--out", type=_PATH, help="The folder for the results.  [default: CONFIG's name + -bootstrap]")
+@_overrides
+@exit_codes()
+def bootstrap(config: Path, samples: int, stratify: str | None, out: Path | None, **overrides: Any) -> None:
+    """Repeat CONFIG's search on resampled subjects, and show how often each relation is selected. It can be resumed."""
+    from scm_cli.cli import searching
+    from scm_cli.config.load import load_config
+
+    out = out or config.with_name(f"{config.stem}-bootstrap")
+    searching.bootstrap(load_config(config).overridden(**overrides), samples, stratify, out)
 
 
 @main.command()
@@ -182,7 +208,10 @@ def inspect(listing: Path, as_json: bool) -> None:
 @click.argument("folder", type=_PATH, required=False)
 @exit_codes()
 def example(name: str, folder: Path | None) -> None:
-    """Copy the example NAME into FOLDER, by default ./NAME. The examples are phase3, theophylline and pipelines."""
+    """Copy the example NAME into FOLDER, by default ./NAME.
+
+    The examples are phase3, theophylline, remifentanil, lung and pipelines.
+    """
     from scm_cli.workflow.examples import copy_example
 
     for path in copy_example(name, folder or Path(name)):

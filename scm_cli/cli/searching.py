@@ -9,8 +9,10 @@ import click
 from scm_cli.cli.terminal import Terminal, show_note
 from scm_cli.config.load import LoadedConfig
 from scm_cli.report import text
+from scm_cli.report.stability import stability_text
 from scm_cli.runs.folder import engine_of
 from scm_cli.workflow import control
+from scm_cli.workflow.bootstrap import run_bootstrap
 from scm_cli.workflow.executors import site_of
 from scm_cli.workflow.search import checked_problem, choose_engine, run_search
 
@@ -37,6 +39,13 @@ def search_elsewhere(loaded: LoadedConfig, out: Path, arguments: list[str], as_j
     folder = click.format_filename(out)
     click.echo(f"The search goes on as {where}.\nFolder, for scmplus status and scmplus cancel: {folder}")
     click.echo(f"Log: {click.format_filename(out / control.DRIVER_LOG)}")
+
+
+def bootstrap(loaded: LoadedConfig, samples: int, stratify: str | None, out: Path) -> None:
+    click.echo(f"Engine: {choose_engine(loaded, engine_of(out, 'bootstrap'))}")
+    with closing(Terminal("Bootstrap", "samples")) as terminal:
+        summary = run_bootstrap(loaded, samples, out, stratify, lambda done, total: terminal.fitting(done, total, ""))
+    click.echo(f"\n{stability_text(summary)}\nResults: {click.format_filename(out)}")
 
 
 def check(loaded: LoadedConfig) -> None:

@@ -26,10 +26,10 @@ def show_note(note: str, kind: str = "Note") -> None:
 
 
 class Terminal(Observer):
-    def __init__(self) -> None:
+    def __init__(self, task: str = "Base model", unit: str = "fits") -> None:
         self.shown: set[str] = set()
         self._steps = 0
-        self._task = "Base model"
+        self._task, self._unit = task, unit
         self._logged = time.monotonic()
         self._bar = None
         if sys.stderr.isatty():
@@ -76,7 +76,9 @@ class Terminal(Observer):
             self._bar.update(self._bar.task_ids[0], completed=done, total=total, remark=remark[:40])
         elif time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
-            click.echo(f"{self._task}: {done} of {total} fits done{remark and f'; waiting: {remark}'}", err=True)
+            click.echo(
+                f"{self._task}: {done} of {total} {self._unit} done{remark and f'; waiting: {remark}'}", err=True
+            )
 
     def base_fitted(self, base: Fitted) -> None:
         self._show(f"Base model: OFV {base.best.ofv:.2f} ({base.best.status})")

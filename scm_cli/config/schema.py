@@ -55,7 +55,7 @@ Words = Annotated[list[str], BeforeValidator(lambda value: value.split() if isin
 Lines = Annotated[list[str], BeforeValidator(lambda value: value.splitlines() if isinstance(value, str) else value)]
 ClusterName = Annotated[str, AfterValidator(_cluster_name)]
 Positive = Annotated[float, Field(gt=0)]
-Method = Literal["scm", "scm+"]
+Method = Literal["scm", "scm+", "cossac", "guided"]
 EngineName = Literal["builtin", "nonmem"]
 ExecutorName = Literal["local", "slurm", "sge"]
 
@@ -160,6 +160,10 @@ class Config(Section):
     progression: AnyCase[Literal["none", "next", "any"]] = "none"
     stash_steps: Annotated[OneOrMore[Count] | None, BeforeValidator(_all)] = None
     retest: bool = True
+    p_screen_forward: Probability = 0.4
+    p_screen_backward: Probability = 0.01
+    least_round: Count = 1
+    refit_rejected: bool = False
     ctype: OrOff[Annotated[int, Field(ge=0, le=4)]] = 4
     maxeval_factor: OrOff[Positive] = 3.1
     maxeval: OrOff[Count] = None

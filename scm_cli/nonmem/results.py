@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from scm_cli.arrays import Floats
 from scm_cli.errors import InputError
 from scm_cli.files import read_text
@@ -31,6 +33,7 @@ class Individuals:
     """A `.phi` file. Rows are subjects in the order of the data, to be joined by position and not by ID."""
 
     etas: Floats
+    covariances: Floats
     ofv: Floats
 
 
@@ -66,7 +69,25 @@ def read_individuals(path: Path) -> Individuals:
         raise InputError(path, "found no table of subjects", "Give a finished run's .phi.")
     values = table.values()
     etas = [label.startswith(("ETA(", "PHI(")) for label in table.labels]
-    return Individuals(values[:, etas], values[:, -1])
+    triangles, size = values[:, [label.startswith(("ETC(", "PHC(")) for label in table.labels]], sum(etas)
+    covariances, (rows, columns) = np.zeros((len(values), size, size)), np.tril_indices(size)
+    if triangles.shape[1] == len(rows):
+        covariances[:, rows, columns] = covariances[:, columns, rows] = triangles
+    return Individuals(values[:, etas], covariances, values[:, -1])
+
+
+def read_draws(path: Path) -> Floats:
+    """An `.ets` file, as [subject, draw, ETA]."""
+    table = tables.last_of_first_problem(tables.read_tables(path))
+    if table is None or "SUBJECT_NO" not in table.labels:
+        raise InputError(path, "found no table of subjects", "Give a finished run's .ets.")
+    values = table.values()
+    subjects = values[:, table.labels.index("SUBJECT_NO")]
+    counts = np.unique(subjects, return_counts=True)[1]
+    if len(set(counts)) != 1:
+        raise InputError(path, "the subjects have different numbers of draws", "Give a finished run's .ets.")
+    etas = values[np.argsort(subjects, kind="stable")][:, [label.startswith("ETA(") for label in table.labels]]
+    return etas.reshape(len(counts), counts[0], etas.shape[1])
 
 
 def _split(row: dict[str, float] | None) -> tuple[dict[str, float], float | None]:

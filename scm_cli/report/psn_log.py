@@ -90,6 +90,8 @@ def _p_value(trial: Trial) -> str:
 def _remarks(step: Step) -> Iterator[str]:
     if step.stuck_at is not None:
         yield from (f"The base of this step was stuck at {step.stuck_at:.5f}, and was refitted", "")
+    if step.unfitted:
+        yield from (f"Not fitted, as predicted not to be chosen: {len(step.unfitted)} relations", "")
     if bad := [trial for trial in step.trials if not trial.outcome.sound]:
         yield from (
             f"No sound fit for {', '.join(f'{_pairs([each.relation])} ({each.outcome.status})' for each in bad)}",

@@ -20,11 +20,13 @@ from scm_cli.runs.engines import Engine
 from scm_cli.runs.fitter import ModelFitter
 from scm_cli.runs.folder import FORMAT_VERSION, RESULTS, STEPS
 from scm_cli.search import stepwise
+from scm_cli.search.significance import critical_drop
 from scm_cli.search.steps import Step, Trial
 
-_STEP_COLUMNS = ["step", "tier", "direction", "retest", "parent_ofv"]
+_STEP_COLUMNS = ["step", "tier", "direction", "retest", "for_table", "parent_ofv"]
 _TRIAL_COLUMNS = [
     *["parameter", "covariate", "level", "form", "against", "ofv", "delta_ofv", "df", "p_value", "log10_p"],
+    *["predicted_gain", "screening_p"],
     *["status", "decision", "reason", "folder"],
 ]
 
@@ -125,6 +127,8 @@ def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
             "df": trial.df,
             "p_value": None if trial.log_p is None else math.exp(trial.log_p),
             "log10_p": None if trial.log_p is None else trial.log_p / math.log(10),
+            "predicted_gain": None if trial.simpler else step.predicted.get(trial.relation),
+            "screening_p": step.screening_p,
             "status": trial.outcome.status,
             "decision": decision(step, trial),
             "reason": reason(step, trial),
@@ -132,10 +136,22 @@ def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
         }
         for trial in step.trials
     ]
+    for relation in step.unfitted:
+        gain, goal = step.predicted[relation], step.criterion.goal(relation.df)
+        why = f"predicted to gain {gain:.2f}, where {goal:.2f} is needed, and so could not be this step's choice"
+        known = {
+            "df": relation.df,
+            "predicted_gain": gain,
+            "status": "not-fitted",
+            "decision": "screened out",
+            "reason": why,
+        }
+        candidates.append(dict.fromkeys(_TRIAL_COLUMNS) | _relation(relation) | known)
     return {
         "tier": step.tier,
         "direction": step.direction,
         "retest": step.retest,
+        "for_table": step.for_table,
         "alpha": step.criterion.alpha,
         "parent_ofv": step.parent_ofv,
         "selected": _relation(step.selected.relation) if step.selected else None,
@@ -183,6 +199,11 @@ def _warnings(record: SearchRecord) -> Iterator[str]:
             yield f"the parent of step {number} was stuck at {step.stuck_at:.2f}, and refitted to {step.parent_ofv:.2f}"
         if (best := record.fitter.models[step.parent].best.ofv or 0) < step.parent_ofv - record.fitter.noise:
             yield f"the parent of step {number} was later refitted to the OFV {best:.2f}, below the one shown there"
+        for trial in step.trials if step.for_table else ():
+            if trial.gain is not None and trial.gain > critical_drop(
+                record.config.thresholds(step.tier)[1], max(trial.df, 1)
+            ):
+                yield f"{trial.relation} is not in the final model, but would lower its OFV by {trial.gain:.2f}"
         if bad := [f"{each.relation} ({each.outcome.status})" for each in step.trials if not each.outcome.sound]:
             yield f"step {number} has no sound fit for {', '.join(bad)}"
     if final.ofv is None:

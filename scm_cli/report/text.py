@@ -12,6 +12,8 @@ from scm_cli.report.layout import number, table
 from scm_cli.report.results import decision
 from scm_cli.search.steps import Step, Trial
 
+_PREDICTED_ROWS = 3
+
 
 def _p_value(trial: Trial) -> str:
     if trial.log_p is None:
@@ -44,9 +46,17 @@ def step_table(index: int, step: Step) -> str:
             step.trials, key=lambda each: (each.log_p is None, (each.log_p or 0) * (1 if forward else -1))
         )
     ]
-    kind = "retest of the stash" if step.retest else step.direction
+    nearest = sorted(step.unfitted, key=step.predicted.__getitem__, reverse=forward)
+    for relation in nearest[:_PREDICTED_ROWS]:
+        change = step.predicted[relation] * (-1 if forward else 1)
+        rows.append([str(relation), "", f"~{change:+.1f}", str(relation.df), "", "predicted, not fitted"])
+    if len(nearest) > _PREDICTED_ROWS:
+        rows.append([f"{len(nearest) - _PREDICTED_ROWS} more", "", "", "", "", "predicted, not fitted"])
+    kind = "retest of the stash" if step.retest else "rejected relations" if step.for_table else step.direction
     test = f"at p {step.criterion.alpha:g}" if step.criterion.drops is None else "by change in OFV"
     heading = f"Step {index}: {step.tier}, {kind} {test}, from OFV {step.parent_ofv:.2f}"
+    if step.screening_p is not None:
+        heading += f"; screening p {step.screening_p:.2g}"
     if step.stuck_at is not None:
         heading += f"\n  The parent was stuck at {step.stuck_at:.2f}; it and its candidates were refitted."
     return "\n".join([heading, table(["Relation", "OFV", "Change", "df", "p", ""], rows, "<>>>><")])

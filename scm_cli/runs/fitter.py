@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from scm_cli.covariates.candidate import Estimates, Renderer
-from scm_cli.errors import InputError, ScmError
+from scm_cli.errors import InputError, UnfittedError
 from scm_cli.nonmem.companions import files_read, files_written
 from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.thetas import Theta, read_thetas
-from scm_cli.relations import SAME_OFV, Outcome, Relations
+from scm_cli.relations import SAME_OFV, Outcome, Relation, Relations
 from scm_cli.runs.attempts import Attempt, read_attempt, with_flaws
 from scm_cli.runs.bench import Bench
 from scm_cli.runs.engines import Engine
@@ -48,6 +48,8 @@ class ModelFitter:
         self.models: dict[Relations, Fitted] = {}
         self.options: Mapping[str, object] = {}
         """For `$ESTIMATION`, in the models that are asked for from now on."""
+        self.hints: dict[Relation, tuple[float, ...]] = {}
+        """Where a relation's coefficients are to start, when it is added."""
         self._running: dict[Path, Fitted] = {}
 
     def fit(self, models: Sequence[Relations], parent: Relations, again: bool = False) -> list[Outcome]:
@@ -105,7 +107,7 @@ class ModelFitter:
             if done and (attempt := read_attempt(done)).is_verdict:
                 self._add(model, attempt, is_new=False)
                 continue
-            start = origin.estimates
+            start = origin.estimates and self._hinted(origin.estimates, model.relations)
             if move != "first":
                 start = self.estimates(model) if move == "continue" else self._shaken(model)
             options = {name: value for name, value in self.options.items() if not (number and name in _CAPS)}
@@ -128,6 +130,13 @@ class ModelFitter:
         starts = {number: theta for number, theta in enumerate(thetas, 1) if number in new and not theta.fixed}
         model.attempts.append(with_flaws(attempt, starts))
 
+    def _hinted(self, start: Estimates, relations: Relations) -> Estimates:
+        effects = self._renderer.effects
+        hints = {
+            each: tuple(map(_towards, effects[each].thetas, self.hints[each])) for each in relations & self.hints.keys()
+        }
+        return replace(start, coefficients=hints | dict(start.coefficients))
+
     def _shaken(self, model: Fitted) -> Estimates:
         """Other starting values, which depend on the model alone so that reruns agree."""
         start = model.origins[-1].estimates or Estimates(self._renderer.model.initial)
@@ -147,7 +156,7 @@ class ModelFitter:
         self.fit([base], base)
         if self.models[base].best.ofv is None:
             first = self.models[base].attempts[0]
-            error = InputError if first.status == "nmtran-error" else ScmError
+            error = InputError if first.status == "nmtran-error" else UnfittedError
             found = f"the base model gave no OFV ({first.status})"
             raise error(self._renderer.model.control.path, found, first.message, f"Its files are in {first.folder}.")
         return self.models[base]

@@ -57,9 +57,38 @@ def append_line(path: Path, entry: object) -> None:
         file.write(json.dumps(entry).encode() + b"\n")
 
 
-def engine_of(path: Path) -> Engine | None:
-    manifest = read_manifest(path)
-    return Engine(manifest["engine"], tuple(manifest["command"])) if manifest else None
+def engine_of(path: Path, kind: str = "search") -> Engine | None:
+    """The one that the folder was begun with, if it has been, and for this kind of work."""
+    if not (manifest := read_manifest(path)):
+        return None
+    if (found := manifest.get("kind", "search")) != kind:
+        raise InputError(path, f"this is the folder of a {found}", "Choose another with --out.")
+    return Engine(manifest["engine"], tuple(manifest["command"]))
+
+
+def claim_for_samples(path: Path, engine: Engine, inputs: str) -> None:
+    """Samples from other `inputs` must neither be mixed with these nor lost."""
+    earlier = read_manifest(path)
+    if earlier and earlier["inputs"] != inputs:
+        raise InputError(
+            path, "these samples are of another model, data set or settings", "Choose another folder with --out."
+        )
+    if not earlier:
+        _write_manifest(path, _manifest(engine, kind="bootstrap", inputs=inputs))
+
+
+def _manifest(engine: Engine, **more: str) -> dict[str, object]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "scmplus_version": __version__,
+        "engine": engine.name,
+        "command": list(engine.command),
+        **more,
+    }
+
+
+def _write_manifest(path: Path, manifest: dict[str, object]) -> None:
+    write_bytes(path / MANIFEST, encode(json.dumps(manifest, indent=2) + "\n"), durable=True)
 
 
 class RunFolder:
@@ -71,19 +100,12 @@ class RunFolder:
         """What a fit depends on besides its control stream."""
         self.moved_to: Path | None = None
         """Where the results for another model, data set or engine were put."""
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "scmplus_version": __version__,
-            "engine": engine.name,
-            "command": list(engine.command),
-            "model_sha256": digest(model_text),
-            "data_sha256": data_hash,
-        }
+        manifest = _manifest(engine, model_sha256=digest(model_text), data_sha256=data_hash)
         earlier = read_manifest(path)
         if earlier and any(earlier[key] != manifest[key] for key in ("engine", "model_sha256", "data_sha256")):
             self._set_results_aside()
         if earlier != manifest:
-            write_bytes(path / MANIFEST, encode(json.dumps(manifest, indent=2) + "\n"), durable=True)
+            _write_manifest(path, manifest)
         for name in ("data", "models"):
             (path / name).mkdir(exist_ok=True)
         write_text(path / self.data, data_text)

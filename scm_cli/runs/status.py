@@ -45,10 +45,16 @@ class Beacon:
         if time.monotonic() - self._written > 0.5:
             folders = [folder.relative_to(self._out).as_posix() for folder in pending]
             self.tell(total=total, pending=folders, remark=remark, seconds=statistics.median(seconds[-100:] or [0]))
-            if (self._out / CANCEL).exists():
-                raise CancelledError(self._out, "the search was cancelled", "The same command resumes it.")
+            self.check()
 
-    def ended(self, error: BaseException | None) -> None:
+    def check(self) -> None:
+        if (self._out / CANCEL).exists():
+            raise CancelledError(self._out, "the search was cancelled", "The same command resumes it.")
+
+    def __enter__(self) -> "Beacon":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         stopped = isinstance(error, CancelledError | KeyboardInterrupt)
         with suppress(OSError):
             self.tell(

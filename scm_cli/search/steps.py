@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from scm_cli.relations import SAME_OFV, Outcome, Relation, Relations, Tier
@@ -67,6 +67,16 @@ class Step:
     """The OFV that the parent had until this step's trials showed that it was not at its minimum."""
     stashed: tuple[Relation, ...] = ()
     retest: bool = False
+    predicted: Mapping[Relation, float] = field(default_factory=dict)
+    """Gains, also of the relations that were not fitted."""
+    screening_p: float | None = None
+    for_table: bool = False
+    """Whether it only records how the rejected relations do on the final model."""
+
+    @property
+    def unfitted(self) -> list[Relation]:
+        fitted = {trial.relation for trial in self.trials if not trial.simpler}
+        return [relation for relation in self.predicted if relation not in fitted]
 
 
 def best_addition(trials: Sequence[Trial], criterion: Criterion) -> Trial | None:

@@ -1,26 +1,29 @@
-"""SCM, SCM+ and stage-wise filtering, as in Svensson and Jonsson (2022), CPT Pharmacometrics Syst Pharmacol 11:1210."""
+"""The order of a search's steps: SCM, SCM+, COSSAC and tiers.
+
+SCM+ and stage-wise filtering are as in Svensson and Jonsson (2022), CPT Pharmacometrics Syst Pharmacol 11:1210.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol
+from typing import Literal
 
-from scm_cli.errors import ScmError
-from scm_cli.relations import Outcome, Relation, Relations, Tier
-from scm_cli.search.doubts import doubt_from_additions, doubt_from_removals
-from scm_cli.search.steps import Criterion, Direction, Step, Trial, best_addition, best_removal, stash
+from scm_cli.relations import Relation, Relations, Tier
+from scm_cli.search.stepper import Move, Screen, Stepper
+from scm_cli.search.steps import Criterion, Direction, Step, stash
 
-_MAX_REPAIRS = 3
-
-Move = tuple[Relation, Relation | None]
-"""A relation, and the earlier form of it that it is tested against, or None for no effect."""
+Scope = list[list[Relation]]
+"""For each effect of a tier, its forms."""
 
 
-class Fitter(Protocol):
-    noise: float
-    """OFVs that are closer than this cannot be told apart."""
+@dataclass(frozen=True)
+class Cossac:
+    """As in Chauvin, Ayral and Traynard (2018), PAGE 27, abstract 8624."""
 
-    def fit(self, models: Sequence[Relations], parent: Relations, again: bool = False) -> list[Outcome]:
-        """Fit the models from the parent's estimates; with `again`, even those that have a fit. The best stands."""
+    p_values: Screen
+    forward: float
+    """An addition is tried if its screening p-value is below this."""
+    backward: float
+    """A removal is tried if it is above this."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Rules:
     max_steps: int | None = None
     progression: Literal["none", "next", "any"] = "none"
     """Which of a relation's later forms are tried once it is in. With `next`, only the first can bring it in."""
+    cossac: Cossac | None = None
 
 
 @dataclass(frozen=True)
@@ -48,84 +52,78 @@ class Path:
 def search(
     scope: Sequence[Relation],
     rules: Mapping[Tier, Rules],
-    fitter: Fitter,
+    stepper: Stepper,
     on_step: Callable[[Step], None],
     included: Collection[Relation] = (),
+    refit_rejected: bool = False,
 ) -> Path:
     """Put the mechanistic relations in, then search each tier of `rules` in turn, with the earlier ones fixed.
 
     A tier starts with those of its relations that are `included`, which can be removed like any other.
     """
-    state = _Search(fitter)
-    state.include([relation for relation in scope if relation.tier == "mechanistic"], "the mechanistic relations")
+    stepper.include([relation for relation in scope if relation.tier == "mechanistic"], "the mechanistic relations")
+    tiers: dict[Tier, dict[object, list[Relation]]] = {tier: {} for tier in rules}
+    for relation in scope:
+        tiers.get(relation.tier, {}).setdefault(relation.effect, []).append(relation)
+    searches = [_TierSearch(stepper, tier, list(forms.values()), rules[tier]) for tier, forms in tiers.items()]
     steps = []
-    for tier, tier_rules in rules.items():
-        forms: dict[object, list[Relation]] = {}
-        for relation in scope:
-            if relation.tier == tier:
-                forms.setdefault(relation.effect, []).append(relation)
-        for step in state.search_tier(tier, list(forms.values()), tier_rules, included):
+    for phase in (
+        *(each.steps(included) for each in searches),
+        *(each.rejected() for each in searches if refit_rejected),
+    ):
+        for step in phase:
             on_step(step)
             steps.append(step)
-    return Path(tuple(steps), state.model, state.ofv)
+    return Path(tuple(steps), stepper.model, stepper.ofv)
 
 
-class _Search:
-    """Its methods take a tier's scope as a list, for each effect, of that effect's forms."""
+@dataclass(frozen=True)
+class _TierSearch:
+    stepper: Stepper
+    tier: Tier
+    scope: Scope
+    rules: Rules
 
-    def __init__(self, fitter: Fitter) -> None:
-        self.fitter = fitter
-        self.model: Relations = frozenset()
-        self.ofv = 0.0
-        self._gains: dict[Relation, float] = {}
-
-    def include(self, relations: Sequence[Relation], what: str) -> None:
-        taken = {relation.effect for relation in self.model}
-        model = self.model | {relation for relation in relations if relation.effect not in taken}
-        outcome = self.fitter.fit([model], self.model)[0]
-        if outcome.ofv is None:
-            raise ScmError("", f"the model with {what} could not be fitted ({outcome.status})", "Try fewer of them.")
-        self.model, self.ofv = model, outcome.ofv
-
-    def search_tier(
-        self, tier: Tier, scope: list[list[Relation]], rules: Rules, included: Collection[Relation]
-    ) -> Iterator[Step]:
-        if start := [relation for forms in scope for relation in forms if relation in included]:
-            self.include(start, f"the included {tier} relations")
+    def steps(self, included: Collection[Relation]) -> Iterator[Step]:
+        rules = self.rules
+        if start := [relation for forms in self.scope for relation in forms if relation in included]:
+            self.stepper.include(start, f"the included {self.tier} relations")
         elif rules.direction == "backward":
-            self.include([forms[0] for forms in scope], f"all {tier} relations")
+            self.stepper.include([forms[0] for forms in self.scope], f"all {self.tier} relations")
         if rules.direction != "backward":
-            yield from self._forward(tier, scope, rules)
-        while rules.direction != "forward" and (moves := list(self._removals(scope, rules))):
-            step = self._step(tier, "backward", moves, rules.backward)
-            yield step
-            if not step.selected:
-                break
+            yield from self._one_by_one(rules.cossac, "forward") if rules.cossac else self._forward()
+        if rules.direction != "forward":
+            yield from self._one_by_one(rules.cossac, "backward") if rules.cossac else self._backward()
 
-    def _additions(self, scope: list[list[Relation]], rules: Rules) -> Iterator[Move]:
-        taken = {relation.effect: relation for relation in self.model}
-        for forms in scope:
+    def rejected(self) -> Iterator[Step]:
+        if moves := [move for move in self._additions() if not move[1]]:
+            yield self.stepper.table(self.tier, moves, self.rules.forward)
+
+    def _step(self, direction: Direction, moves: list[Move]) -> Step:
+        return self.stepper.step(self.tier, direction, moves, getattr(self.rules, direction))
+
+    def _additions(self) -> Iterator[Move]:
+        taken, progression = {relation.effect: relation for relation in self.stepper.model}, self.rules.progression
+        for forms in self.scope:
             current = taken.get(forms[0].effect)
-            if current and (rules.progression == "none" or current not in forms):
+            if current and (progression == "none" or current not in forms):
                 continue
             later = forms[forms.index(current) + 1 :] if current else forms
-            yield from ((relation, current) for relation in later[: 1 if rules.progression == "next" else None])
+            yield from ((relation, current) for relation in later[: 1 if progression == "next" else None])
 
-    def _removals(self, scope: list[list[Relation]], rules: Rules) -> Iterator[Move]:
-        for forms in scope:
-            for current in self.model.intersection(forms):
+    def _removals(self) -> Iterator[Move]:
+        for forms in self.scope:
+            for current in self.stepper.model.intersection(forms):
                 yield current, None
                 earlier = [each for each in forms[: forms.index(current)] if each.df <= current.df]
-                reach = {"none": [], "next": earlier[-1:], "any": earlier}[rules.progression]
+                reach = {"none": [], "next": earlier[-1:], "any": earlier}[self.rules.progression]
                 yield from ((current, simpler) for simpler in reach)
 
-    def _forward(self, tier: Tier, scope: list[list[Relation]], rules: Rules) -> Iterator[Step]:
+    def _forward(self) -> Iterator[Step]:
+        rules, taken = self.rules, 0
         stashed: set[Relation] = set()
-        taken = 0
-        while taken != rules.max_steps and (
-            moves := [move for move in self._additions(scope, rules) if move[0] not in stashed]
-        ):
-            step = self._step(tier, "forward", moves, rules.forward)
+        while taken != rules.max_steps and (moves := [move for move in self._additions() if move[0] not in stashed]):
+            step = self._step("forward", moves)
             if not step.selected:
                 yield step
                 break
@@ -136,38 +134,35 @@ class _Search:
                 stashed.update(step.stashed)
             yield step
         # Once a retest has changed the model, whatever is not in it has to be tested against the new one.
-        moves = [move for move in self._additions(scope, rules) if move[0] in stashed]
+        moves = [move for move in self._additions() if move[0] in stashed]
         while rules.retest and taken != rules.max_steps and moves:
-            step = self._step(tier, "forward", moves, rules.forward)
+            step = self._step("forward", moves)
             yield replace(step, retest=True)
             taken += 1
-            moves = list(self._additions(scope, rules)) if step.selected else []
+            moves = list(self._additions()) if step.selected else []
 
-    def _step(self, tier: Tier, direction: Direction, moves: list[Move], criterion: Criterion) -> Step:
-        parent, first_ofv, forward = self.model, self.ofv, direction == "forward"
-        trials = self._trials(moves, forward, again=False)
-        for _ in range(_MAX_REPAIRS):
-            doubt = (
-                doubt_from_additions(trials, self._gains) if forward else doubt_from_removals(trials, self.fitter.noise)
-            )
-            ofv = self.fitter.fit([parent], doubt.model, again=True)[0].ofv if doubt else None
-            if ofv is None or ofv > self.ofv - self.fitter.noise:
+    def _backward(self) -> Iterator[Step]:
+        while moves := list(self._removals()):
+            yield (step := self._step("backward", moves))
+            if not step.selected:
                 break
-            # The trials started from the same wrong place.
-            self.ofv = ofv
-            trials = self._trials(moves, forward, again=True)
-        self._gains |= {trial.relation: trial.gain for trial in trials if trial.gain is not None}
-        selected = best_addition(trials, criterion) if forward else best_removal(trials, criterion)
-        stuck_at = first_ofv if first_ofv != self.ofv else None
-        step = Step(tier, direction, criterion, parent, self.ofv, trials, selected, stuck_at)
-        if selected and selected.outcome.ofv is not None:
-            self.model, self.ofv = selected.model, selected.outcome.ofv
-        return step
 
-    def _trials(self, moves: list[Move], forward: bool, again: bool) -> tuple[Trial, ...]:
-        models = [self.model ^ frozenset(filter(None, move)) for move in moves]
-        sign = 1 if forward else -1
-        return tuple(
-            Trial(*move, model, outcome, None if outcome.ofv is None else sign * (self.ofv - outcome.ofv))
-            for move, model, outcome in zip(moves, models, self.fitter.fit(models, self.model, again), strict=True)
-        )
+    def _one_by_one(self, cossac: Cossac, direction: Direction) -> Iterator[Step]:
+        """Each move is tried once, the most promising first, and before all those that screening cannot see."""
+        forward, taken = direction == "forward", 0
+        tried: set[Move] = set()
+        while not forward or taken != self.rules.max_steps:
+            moves = [move for move in (self._additions() if forward else self._removals()) if move not in tried]
+            p_values = cossac.p_values(self.stepper.model, [relation for relation, simpler in moves if not simpler])
+            doubts = {
+                move: float(not forward) if move[1] else p_values.get(move[0], float(not forward)) for move in moves
+            }
+            moves = [
+                move for move in moves if (doubts[move] < cossac.forward if forward else doubts[move] > cossac.backward)
+            ]
+            if not moves:
+                return
+            tried.add(move := (min if forward else max)(moves, key=doubts.__getitem__))
+            step = self._step(direction, [move])
+            taken += bool(step.selected)
+            yield replace(step, screening_p=None if move[1] else p_values.get(move[0]))

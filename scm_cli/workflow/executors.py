@@ -15,6 +15,8 @@ from scm_cli.runs.jobs import STARTED, Executor
 from scm_cli.runs.local import LocalExecutor, usable_cores
 from scm_cli.runs.processes import end_fit
 
+WORK = "work"
+"""Holds the searches that a bootstrap has under way."""
 _SITE_KEYS = (
     "template",
     "queue",
@@ -72,4 +74,4 @@ def end_all_fits(out: Path) -> int:
         count = cancel_batches(list(recorded_batches(out)))
     finally:
         local = sum(end_fit(mark.parent) for pattern in ("*", "models/*") for mark in out.glob(f"{pattern}/{STARTED}"))
-    return count + local
+    return count + local + sum(map(end_all_fits, out.glob(f"{WORK}/*")))

@@ -11,7 +11,6 @@ from scm_cli.config.schema import Config
 from scm_cli.errors import InputError
 from scm_cli.nonmem.companions import files_read
 from scm_cli.nonmem.model import Model
-from scm_cli.relations import Tier
 from scm_cli.report.audit import record_start
 from scm_cli.report.psn_log import write_logs
 from scm_cli.report.raw_results import write_raw_results
@@ -23,13 +22,13 @@ from scm_cli.runs.fitted import Fitted
 from scm_cli.runs.fitter import ModelFitter
 from scm_cli.runs.jobs import STEM, Executor
 from scm_cli.runs.status import Beacon
-from scm_cli.search.steps import Criterion, Step
-from scm_cli.search.stepwise import Rules, search
+from scm_cli.search.steps import Step
+from scm_cli.search.stepwise import search
 from scm_cli.workflow.executors import open_executor, site_of
 from scm_cli.workflow.expectation import disappointments, expected_relations
+from scm_cli.workflow.methods import arrange
 from scm_cli.workflow.problem import Problem, prepare
 
-_SEARCHED: tuple[Tier, ...] = ("structural", "exploratory")
 _LEAST_ITERATIONS = 25
 """The cap allows about this many, however few the base needed. One costs an evaluation for each parameter."""
 
@@ -66,17 +65,17 @@ def run_search(
     )
     out, observer = out or loaded.results_folder, observer or Observer()
     chosen = choose_engine(loaded, run_folder.engine_of(out))
-    problem, site = checked_problem(loaded, chosen), site_of(loaded, out)
-    with run_folder.locked(out):
-        beacon = Beacon(out, loaded.config.executor.name)
-        try:
-            with open_executor(loaded, site, out) as opened:
-                results = _search(problem, chosen, opened, out, observer, beacon)
-        except BaseException as error:
-            beacon.ended(error)
-            raise
-        beacon.ended(None)
-    return results
+    return search_problem(checked_problem(loaded, chosen), chosen, out, observer)
+
+
+def search_problem(problem: Problem, engine: Engine, out: Path, observer: Observer) -> dict[str, Any]:
+    loaded, site = problem.loaded, site_of(problem.loaded, out)
+    with (
+        run_folder.locked(out),
+        Beacon(out, loaded.config.executor.name) as beacon,
+        open_executor(loaded, site, out) as executor,
+    ):
+        return _search(problem, engine, executor, out, observer, beacon)
 
 
 def _search(
@@ -85,6 +84,11 @@ def _search(
     loaded, config, model = problem.loaded, problem.loaded.config, problem.model
     parameters = {relation.parameter for relation in problem.scope}
     steps: list[Step] = []
+    notes = list(problem.notes)
+
+    def note(text: str) -> None:
+        notes.append(text)
+        observer.note(text)
 
     def progress(total: int, bench: Bench) -> None:
         beacon.fitting(total, bench.running, bench.seconds, executor.remark())
@@ -113,14 +117,16 @@ def _search(
     observer.base_fitted(base)
     beacon.tell(task="Step 1", pending=[])
     fitter.options = _estimation_options(config, base, model)
-    path = search(problem.scope, _rules(config), fitter, step_taken, problem.included)
+    method = arrange(problem, engine, fitter, note)
+    path = search(problem.scope, method.rules, method.stepper, step_taken, problem.included, config.refit_rejected)
+    config = config.model_copy(update={"method": method.name})
     write_logs(steps, path.final, parameters, out)
     write_raw_results(steps, problem.renderer, fitter, out)
     observer.refitting_final()
     beacon.tell(task="Final model")
     final = fitter.fit_final(path.final, _data_name(problem))
     results = summarise(
-        SearchRecord(config, engine, problem.renderer, problem.covariates, problem.notes, fitter, path, final), out
+        SearchRecord(config, engine, problem.renderer, problem.covariates, notes, fitter, path, final), out
     )
     results["unexpected"] = list(disappointments(loaded, problem.scope, results))
     write_results(results, out)
@@ -163,28 +169,10 @@ def checked_problem(loaded: LoadedConfig, engine: Engine) -> Problem:
     return problem
 
 
-def _rules(config: Config) -> dict[Tier, Rules]:
-    rules, by_ofv = {}, config.criterion == "ofv"
-    for tier in _SEARCHED:
-        p_forward, p_backward, p_stash = config.thresholds(tier)
-        forward = Criterion(p_forward, config.ofv_forward if by_ofv else None)
-        stash = forward if p_stash == p_forward else Criterion(p_stash)
-        rules[tier] = Rules(
-            forward,
-            Criterion(p_backward, config.ofv_backward if by_ofv else None),
-            stash if config.method == "scm+" else None,
-            **{
-                name: getattr(config, name)
-                for name in ("retest", "direction", "stash_steps", "max_steps", "progression")
-            },
-        )
-    return rules
-
-
 def _estimation_options(config: Config, base: Fitted, model: Model) -> dict[str, object]:
     """The changes to the candidates' `$ESTIMATION`."""
     options: dict[str, object] = {"NITER": config.niter, "ISAMPLE": config.isample}
-    if config.method == "scm+":
+    if config.method in ("scm+", "guided"):
         evaluations = sum(attempt.evaluations for attempt in base.attempts)
         cap = config.maxeval or math.floor((config.maxeval_factor or 0) * evaluations)
         least = _LEAST_ITERATIONS * (len(model.initial.flat().nonzero()[0]) + 2)

@@ -15,8 +15,9 @@ LAYERS = {
     "estimator": {"nonmem"},
     "covariates": {"nonmem"},
     "runs": {"nonmem", "covariates", "estimator"},
+    "screening": {"nonmem", "covariates", "estimator", "runs"},
     "report": {"nonmem", "covariates", "search", "runs", "config"},
-    "workflow": {"nonmem", "covariates", "estimator", "search", "runs", "config", "report"},
+    "workflow": {"nonmem", "covariates", "estimator", "search", "runs", "screening", "config", "report"},
 }
 
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from scm_cli.relations import Outcome, Relation
+from scm_cli.search.stepper import Stepper
 from scm_cli.search.steps import Criterion
 from scm_cli.search.stepwise import Rules, search
 from tests.support import REFERENCE, needs_reference, reference_rows
@@ -55,7 +56,7 @@ class Log:
 @pytest.mark.parametrize("case", RULES)
 def test_the_path_is_psns(case):
     log = Log((REFERENCE / "nonmem" / "scm" / case / "scmlog.txt").read_text())
-    path = search(list(log.scope.values()), {"exploratory": RULES[case]}, log, lambda step: None)
+    path = search(list(log.scope.values()), {"exploratory": RULES[case]}, Stepper(log), lambda step: None)
     moves = [
         "+-"[step.direction == "backward"] + step.selected.relation.covariate for step in path.steps if step.selected
     ]

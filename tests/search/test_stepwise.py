@@ -8,6 +8,7 @@ from scipy import stats
 
 from scm_cli.relations import Outcome, Relation
 from scm_cli.search.significance import critical_drop, log_p_value
+from scm_cli.search.stepper import Stepper
 from scm_cli.search.steps import Criterion
 from scm_cli.search.stepwise import Rules, search
 
@@ -43,7 +44,7 @@ class Table:
 
 def run(table, scope, rules=SCM):
     scope = [relation(name) for name in scope] if isinstance(scope, str) else scope
-    path = search(scope, {"structural": rules, "exploratory": rules}, table, lambda step: None)
+    path = search(scope, {"structural": rules, "exploratory": rules}, Stepper(table), lambda step: None)
     moves = [
         ("+" if s.direction == "forward" else "-") + s.selected.relation.covariate for s in path.steps if s.selected
     ]

@@ -1,0 +1,96 @@
+"""Compares the methods of searching with SCM, and writes the tables in docs/methods.md.
+
+python benchmarks/methods.py simulated|real|wide [FOLDER]      With a folder, its finished fits are reused.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+from common import REFERENCE, ROOT, SCMPLUS, publish, timed
+from simulated import simulate
+
+DATA_SETS = 24
+PSN = REFERENCE / "nonmem" / "scm"
+REAL = {
+    "phase III": ["run", ROOT / "configs/phase3/flat.yaml"],
+    "lung cancer": ["run", ROOT / "configs/lung/search.yaml"],
+    "remifentanil": ["run", ROOT / "configs/remifentanil/search.yaml"],
+    "phenobarbital": [PSN / "pheno-both/localminbothscm.scm", f"-model={PSN / 'pheno-both/pheno_with_cov.mod'}"],
+    "NONMEM's example 2": [PSN / "example2-both/scm_config2.scm"],
+}
+
+
+def search(arguments, method, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    timing = timed([*SCMPLUS, *arguments, "--method", method, "--engine", "builtin", "--out", folder / method], folder)
+    results = json.loads((folder / method / "results.json").read_text())
+    final = {(each["parameter"], each["covariate"], each["level"]) for each in results["final_relations"]}
+    return results | {"final": final, "seconds": timing.seconds, "fits": results["models_run"] + results["refits"]}
+
+
+def simulated(work):
+    found = {"scm": [], "guided": []}
+    for seed in range(1, DATA_SETS + 1):
+        simulate(work / str(seed), seed)
+        for method, searches in found.items():
+            searches.append(search(["run", "flat.yaml"], method, work / str(seed)))
+    rows = []
+    for method, searches in found.items():
+        models, fits = (np.mean([each[key] for each in searches]) for key in ("models_run", "fits"))
+        saved = 1 - models / np.mean([each["models_run"] for each in found["scm"]])
+        same = sum(ours["final"] == theirs["final"] for ours, theirs in zip(searches, found["scm"], strict=True))
+        rows.append([method, f"{models:.1f}", f"{fits:.1f}", f"{saved:.1%}", f"{same} of {DATA_SETS}"])
+    publish("methods.md", "simulated", ["Method", "Models", "With refits", "Fewer than SCM", "SCM's final model"], rows)
+
+
+def real(work):
+    rows = []
+    for name, arguments in REAL.items():
+        scm, *others = (search(arguments, method, work / name.split()[0]) for method in ("scm", "cossac", "guided"))
+        rows.append([name, scm["models_run"], len(scm["final"])])
+        for each in others:
+            differing, change = len(each["final"] ^ scm["final"]), each["final_ofv"] - scm["final_ofv"]
+            rows[-1] += [each["models_run"], f"{differing} differ; OFV {change:+.1f}" if differing else "the same"]
+    header = [
+        "Data",
+        "SCM's models",
+        "Its relations",
+        "COSSAC's models",
+        "Its relations",
+        "Guided models",
+        "Its relations",
+    ]
+    publish("methods.md", "real", header, rows)
+
+
+def wide(work):
+    """Each of 488 columns of noise on four parameters, beside the 48 relations of flat.yaml."""
+    simulate(work, 1)
+    data, config = pd.read_csv(work / "phase3.csv"), yaml.safe_load((work / "flat.yaml").read_text())
+    names = [f"X{number}" for number in range(488)]
+    noise = np.random.default_rng(1).normal(size=(data.ID.max() + 1, len(names))).round(2)
+    data.join(pd.DataFrame(noise[data.ID], columns=names)).to_csv(work / "phase3.csv", index=False)
+    (work / "base.mod").write_text((work / "base.mod").read_text().replace("$DATA", "\n".join([*names, "$DATA"])))
+    config["covariates"]["continuous"] += names
+    config["scope"]["exploratory"].append({"parameters": ["CL", "V", "MAT", "FREL"], "covariates": names})
+    # With so many tests, the usual thresholds would let about twenty relations in by chance.
+    (work / "wide.yaml").write_text(json.dumps(config | {"p_forward": 1e-4, "p_backward": 1e-5}))
+    rows = []
+    for label, name in (("0.0001, 0.00001", "wide.yaml"), ("0.01, 0.001", "loose.yaml")):
+        (work / "loose.yaml").write_text(json.dumps(config))
+        results = search(["run", work / name], "guided", work / name.removesuffix(".yaml"))
+        false = sum(covariate in names for _, covariate, _ in results["final"])
+        rows.append([label, results["models_run"], len(results["final"]) - false, false, f"{results['seconds']:.0f}"])
+    publish(
+        "methods.md", "wide", ["p forward, backward", "Models", "Other relations", "Noise selected", "Time (s)"], rows
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        {"simulated": simulated, "real": real, "wide": wide}[sys.argv[1]](Path([*sys.argv, scratch][2]).absolute())

@@ -1,0 +1,49 @@
+"""What an effect's code comes to at each record, as a term of the logarithm or logit of its parameter."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from scm_cli.arrays import Floats
+from scm_cli.covariates.effects import Effect, literal
+from scm_cli.nonmem import syntax
+from scm_cli.nonmem.code import read_snippet
+from scm_cli.nonmem.evaluation import run_on_data
+
+_STEP = 1e-3
+"""Of a coefficient's initial value."""
+
+
+class Features:
+    def __init__(self, columns: Mapping[str, Floats]) -> None:
+        self._columns = columns
+        self._slopes: dict[object, Floats | None] = {}
+
+    def term(self, effect: Effect, coefficients: Sequence[float]) -> Floats | None:
+        """None if the code needs more than the data, or has no value on some record."""
+        lines = [
+            re.sub(r"THETA\((\d+)\)", lambda match: literal(coefficients[int(match[1])]), line)
+            for line in effect.definition(0)
+        ]
+        try:
+            code = read_snippet(lines, Path())
+            values = run_on_data(code, self._columns, set(syntax.assigned(code)))[effect.factor]
+        except (KeyError, IndexError):
+            return None
+        with np.errstate(all="ignore"):
+            values = values if effect.additive else np.log(values)
+        return values if np.isfinite(values).all() else None
+
+    def slopes(self, effect: Effect) -> Floats | None:
+        """[record, coefficient], at no effect. None unless all coefficients are estimated, and 0 means no effect."""
+        key = tuple(line.replace(effect.factor, "") for line in effect.lines), effect.additive, effect.thetas
+        if key not in self._slopes:
+            steps = np.array([_STEP * theta.initial for theta in effect.thetas])
+            terms = [self.term(effect, row.tolist()) for row in (0 * steps, *np.diag(steps))]
+            ends = [each for each in terms if each is not None]
+            regular = all(theta.lower < 0 < theta.upper and not theta.fixed for theta in effect.thetas)
+            usable = regular and len(ends) == len(terms) and not ends[0].any()
+            self._slopes[key] = np.column_stack(ends[1:]) / steps if usable else None
+        return self._slopes[key]

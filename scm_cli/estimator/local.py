@@ -1,0 +1,57 @@
+"""A model at given estimates, without fitting it: each subject's slopes and curvature, and conditional draws."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scm_cli.arrays import Floats, Ints
+from scm_cli.estimator.coordinates import Coordinates
+from scm_cli.estimator.kernel.assembler import host_lanes
+from scm_cli.estimator.model.records import Records
+from scm_cli.estimator.model.translate import Translation
+from scm_cli.estimator.objective import Objective
+from scm_cli.estimator.sampling import sample
+from scm_cli.estimator.settings import read_plan
+from scm_cli.estimator.steps import program_for
+from scm_cli.nonmem.dataset import Dataset
+from scm_cli.nonmem.model import Model, Parameters
+
+_STEP = 0.05
+"""Of a standard error."""
+
+
+class Neighbourhood:
+    def __init__(self, model: Model, dataset: Dataset, at: Parameters, etas: Floats | None, classical: bool) -> None:
+        """`etas` has a row for each subject, from which the search for its mode starts."""
+        step = read_plan(model, classical, evaluate_only=True).steps[0]
+        translation = Translation(model, Records(dataset, host_lanes()))
+        coordinates = Coordinates(model, model.initial)
+        self.thetas: Ints = np.flatnonzero(coordinates.estimated[: len(at.theta)])
+        """The places of those that are estimated."""
+        free = coordinates.estimated & (np.arange(len(coordinates.estimated)) < len(at.theta))
+        prior = model.prior if step.prior else None
+        self._objective = Objective(translation, program_for(translation, step), free, coordinates.positive, prior)
+        self._active = translation.active_etas
+        usable = (
+            etas is not None and etas.shape == (translation.records.subjects, len(at.omega)) and step.method != "FO"
+        )
+        self._point = self._objective.evaluate(at, etas[:, self._active] if usable and etas is not None else None)
+        self.ofv = self._point.ofv
+
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """Of each subject's OFV by the estimated THETAs: [subject, THETA] and [subject, THETA, THETA]."""
+        objective, point, at = self._objective, self._point, self._point.parameters
+        slopes = objective.scores(point)[:, self.thetas]
+        errors = np.maximum((slopes**2).sum(axis=0) / 2, 1e-300) ** -0.5
+        steps = _STEP * np.minimum(errors, 0.2 * np.where(at.theta[self.thetas], np.abs(at.theta[self.thetas]), 1))
+        rows = []
+        for place, step in zip(self.thetas, steps, strict=True):
+            moved = replace(at, theta=at.theta + step * (np.arange(len(at.theta)) == place))
+            rows.append((objective.scores(objective.evaluate(moved, point))[:, self.thetas] - slopes) / step)
+        curvature = np.stack(rows, axis=1)
+        return slopes, (curvature + curvature.transpose(0, 2, 1)) / 2
+
+    def draws(self, count: int, seed: int) -> Floats:
+        """[subject, draw, ETA]"""
+        found = sample(self._objective, self._point, 0, seed, count).draws
+        return found @ np.eye(len(self._point.parameters.omega))[self._active]

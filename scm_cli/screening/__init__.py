@@ -1,0 +1,1 @@
+"""What one fit can tell of relations that have not been fitted."""

@@ -1,0 +1,140 @@
+"""Predicts the gain of each relation from one fit: by the score test if it is out, and the Wald test if it is in.
+
+A probe is a coefficient, held at 0, that shifts one parameter. If a covariate is constant within a subject, the
+subject's derivatives by a relation's coefficient are the probe's times the covariate, so one probe serves any number
+of relations. A covariate that varies in time needs a probe of its own.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from scm_cli.arrays import Floats
+from scm_cli.covariates.effects import Effect
+from scm_cli.covariates.forms import CATEGORICAL, OPEN_THETA
+from scm_cli.covariates.placement import Slot
+from scm_cli.errors import InputError
+from scm_cli.relations import Relation, Relations
+from scm_cli.screening.material import ESTIMATOR, Material
+
+_SAME_OFV = 0.5
+"""How near the built-in estimator has to come to the engine's OFV, at the engine's estimates."""
+_LEAST_NEW = 1e-6
+"""Of a relation's information, the share that the model's other THETAs must leave for a prediction to be made."""
+
+Loading = tuple[list[int], Floats]
+"""For each of a relation's coefficients its probe, and [subject, coefficient] the multiples of them."""
+
+
+class Scores:
+    def __init__(self, material: Material, on_doubt: Callable[[str], None]) -> None:
+        self._material, self._on_doubt = material, on_doubt
+        self._probes: dict[Relation, Effect] = {}
+        self._columns: dict[str, Floats] = {}
+        self._places: dict[tuple[Slot, bytes], int] = {}
+        self._loadings: dict[Relation, Loading | None] = {}
+        self._latest: tuple[object, tuple[Floats, Floats, list[int]] | None] = None, None
+
+    def objection(self, relations: Relations) -> str | None:
+        """Why the built-in estimator cannot stand in for the engine at this fit, if it cannot."""
+        try:
+            with ESTIMATOR:
+                return self._mismatch(relations, self._material.neighbourhood(relations).ofv)
+        except InputError as error:
+            return error.found
+
+    def predict(self, parent: Relations, relations: Sequence[Relation]) -> dict[Relation, float]:
+        """Those of which nothing can be said are left out. The fitter is told where new coefficients should start."""
+        loadings = {each: loading for each in relations if each not in parent and (loading := self._loading(each))}
+        with ESTIMATOR:
+            found = self._derivatives(parent)
+        if not found:
+            return {}
+        slopes, curvature, thetas = found
+        own, total = len(thetas) - len(self._probes), curvature.sum(axis=0)
+        inverse = _inverse(total[:own, :own])
+        gains = {each: self._wald(parent, each, inverse, thetas) for each in relations if each in parent and each.df}
+        rest = inverse @ slopes[:, :own].sum(axis=0)
+        for relation, (probes, multiples) in loadings.items():
+            places = own + np.array(probes)
+            cross = np.einsum("sk,skn->kn", multiples, curvature[:, places, :own])
+            alone = np.einsum("sk,sl,skl->kl", multiples, multiples, curvature[:, places[:, None], places])
+            slope = (multiples * slopes[:, places]).sum(axis=0) - cross @ rest
+            information = alone - cross @ inverse @ cross.T
+            if np.linalg.eigvalsh(information - _LEAST_NEW * np.abs(np.diag(np.diag(alone))))[0] > 0:
+                step = -np.linalg.solve(information, slope)
+                gains[relation] = float(-slope @ step / 2)
+                start = np.expm1(step.clip(-3, 3)) if self._is_share_more(relation) else step
+                self._material.fitter.hints[relation] = tuple(start.tolist())
+        return {relation: gain for relation, gain in gains.items() if math.isfinite(gain)}
+
+    def _is_share_more(self, relation: Relation) -> bool:
+        """Whether its factor is 1 + THETA, whose logarithm is what the OFV is nearly quadratic in."""
+        return relation.form == CATEGORICAL and not self._material.renderer.effects[relation].additive
+
+    def _wald(self, parent: Relations, relation: Relation, inverse: Floats, thetas: list[int]) -> float:
+        numbers = self._material.renderer.theta_numbers(parent)[relation]
+        if self._material.features.slopes(self._material.renderer.effects[relation]) is None:
+            return math.nan
+        places = [thetas.index(number - 1) for number in numbers]
+        values = np.array(self._material.estimates(parent).coefficients[relation])
+        if self._is_share_more(relation):
+            values = np.log(np.maximum(1 + values, 1e-300)) * (1 + values)
+        variance = 2 * inverse[np.ix_(places, places)]
+        return float(values @ np.linalg.solve(variance, values)) if np.linalg.eigvalsh(variance)[0] > 0 else math.nan
+
+    def _loading(self, relation: Relation) -> Loading | None:
+        if relation not in self._loadings:
+            effect = self._material.renderer.effects[relation]
+            slopes, probes, multiples = self._material.features.slopes(effect), [], []
+            for column in slopes.T if slopes is not None else ():
+                constant, size = self._material.by_subject(column), np.abs(column).max()
+                probes.append(self._probe(effect.slot, None if constant is not None else column / size))
+                multiples.append(np.full(len(self._material.dataset.starts), size) if constant is None else constant)
+            self._loadings[relation] = (probes, np.column_stack(multiples)) if probes else None
+        return self._loadings[relation]
+
+    def _probe(self, slot: Slot, column: Floats | None) -> int:
+        key = slot, b"" if column is None else column.round(6).tobytes()
+        if key not in self._places:
+            self._places[key] = number = len(self._probes)
+            name = f"SCMPLUS_PROBE_{number}"
+            self._columns |= {} if column is None else {f"{name}_X": column}
+            line = f"{name} = THETA(OWN_0)" + (f"*{name}_X" if column is not None else "")
+            self._probes[Relation(name, name, None, "probe", "exploratory", 1)] = Effect(
+                name, (line,), (OPEN_THETA,), slot, True
+            )
+        return self._places[key]
+
+    def _derivatives(self, parent: Relations) -> tuple[Floats, Floats, list[int]] | None:
+        """By the parent's estimated THETAs, whose places are the last item, and then by the probes."""
+        key = self._material.fitter.models[parent].best.folder, len(self._probes)
+        if self._latest[0] != key:
+            self._latest = key, None
+            around = self._material.neighbourhood(parent, self._probes, self._columns)
+            if mismatch := self._mismatch(parent, around.ofv):
+                self._on_doubt(f"one step fits all its candidates: {mismatch}")
+            else:
+                slopes, curvature = around.derivatives()
+                self._latest = (
+                    key,
+                    (slopes, curvature, around.thetas.tolist()) if np.isfinite(curvature).all() else None,
+                )
+        return self._latest[1]
+
+    def _mismatch(self, relations: Relations, ofv: float) -> str | None:
+        theirs = self._material.fitter.models[relations].best.ofv or 0
+        return (
+            None
+            if abs(ofv - theirs) < _SAME_OFV
+            else f"the built-in estimator has the OFV {ofv:.2f} where the fit has {theirs:.2f}"
+        )
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """Directions in which the OFV does not curve upwards are held fixed."""
+    scale = np.sqrt(np.maximum(np.abs(np.diag(matrix)), 1e-300))
+    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    kept = vectors[:, values > 1e-6]
+    return np.asarray((kept / values[values > 1e-6]) @ kept.T / np.outer(scale, scale))

@@ -1,0 +1,69 @@
+"""The parts that make up each method of searching."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scm_cli.config.schema import Config
+from scm_cli.covariates.computed import with_computed
+from scm_cli.nonmem import syntax
+from scm_cli.relations import Tier
+from scm_cli.runs.engines import Engine
+from scm_cli.runs.fitter import ModelFitter
+from scm_cli.search.stepper import Stepper
+from scm_cli.search.steps import Criterion
+from scm_cli.search.stepwise import Cossac, Rules
+from scm_cli.workflow.problem import Problem
+
+if TYPE_CHECKING:
+    from scm_cli.screening.material import Material
+
+_SEARCHED: tuple[Tier, ...] = ("structural", "exploratory")
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    rules: dict[Tier, Rules]
+    stepper: Stepper
+
+
+def arrange(problem: Problem, engine: Engine, fitter: ModelFitter, note: Callable[[str], None]) -> Method:
+    """Once the base model is fitted. Screening is imported only if needed, as it brings the estimator with it."""
+    config = problem.loaded.config
+    name, predict, cossac = config.method, None, None
+    if name == "guided":
+        from scm_cli.screening.scores import Scores
+
+        scores = Scores(_material(problem, engine, fitter), note)
+        if objection := scores.objection(frozenset()):
+            name = "scm+"
+            note(f"the search cannot be guided, and is SCM+ instead: {objection}")
+        else:
+            predict = scores.predict
+    elif name == "cossac":
+        from scm_cli.screening.correlations import Correlations
+
+        screen = Correlations(_material(problem, engine, fitter), engine.name == "builtin")
+        cossac = Cossac(screen.p_values, config.p_screen_forward, config.p_screen_backward)
+    rules = {tier: _rules(config, tier, name == "scm+", cossac) for tier in _SEARCHED}
+    return Method(name, rules, Stepper(fitter, predict, config.least_round))
+
+
+def _material(problem: Problem, engine: Engine, fitter: ModelFitter) -> "Material":
+    from scm_cli.screening.material import Material
+
+    model, dataset, missing = problem.model, problem.data.dataset, problem.loaded.config.covariates.missing
+    names = problem.covariates.keys() & syntax.assigned(model.statements)
+    computed = {name: with_computed(model, dataset, name, missing, "").columns[name] for name in names}
+    return Material(problem.renderer, dataset, computed, fitter, engine.classical)
+
+
+def _rules(config: Config, tier: Tier, stashing: bool, cossac: Cossac | None) -> Rules:
+    p_forward, p_backward, p_stash = config.thresholds(tier)
+    by_ofv = config.criterion == "ofv"
+    forward = Criterion(p_forward, config.ofv_forward if by_ofv else None)
+    backward = Criterion(p_backward, config.ofv_backward if by_ofv else None)
+    stash = forward if p_stash == p_forward else Criterion(p_stash)
+    same = {name: getattr(config, name) for name in ("retest", "direction", "stash_steps", "max_steps", "progression")}
+    return Rules(forward, backward, stash if stashing else None, cossac=cossac, **same)
