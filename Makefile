@@ -7,7 +7,7 @@ demo: .venv/installed-test
 	$(BIN)/scmplus run configs/phase3/tiers.yaml --engine builtin --out demo
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

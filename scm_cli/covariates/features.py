@@ -40,10 +40,14 @@ class Features:
         """[record, coefficient], at no effect. None unless all coefficients are estimated, and 0 means no effect."""
         key = tuple(line.replace(effect.factor, "") for line in effect.lines), effect.additive, effect.thetas
         if key not in self._slopes:
-            steps = np.array([_STEP * theta.initial for theta in effect.thetas])
-            terms = [self.term(effect, row.tolist()) for row in (0 * steps, *np.diag(steps))]
-            ends = [each for each in terms if each is not None]
+            zeros = [0.0] * len(effect.thetas)
             regular = all(theta.lower < 0 < theta.upper and not theta.fixed for theta in effect.thetas)
-            usable = regular and len(ends) == len(terms) and not ends[0].any()
-            self._slopes[key] = np.column_stack(ends[1:]) / steps if usable else None
+            is_null = regular and (term := self.term(effect, zeros)) is not None and not term.any()
+            self._slopes[key] = self.slopes_at(effect, zeros) if is_null else None
         return self._slopes[key]
+
+    def slopes_at(self, effect: Effect, coefficients: Sequence[float]) -> Floats | None:
+        steps = np.array([_STEP * theta.initial for theta in effect.thetas])
+        terms = [self.term(effect, (row + coefficients).tolist()) for row in (0 * steps, *np.diag(steps))]
+        ends = [each for each in terms if each is not None]
+        return (np.column_stack(ends[1:]) - ends[0][:, None]) / steps if len(ends) == len(terms) else None

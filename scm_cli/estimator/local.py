@@ -1,5 +1,6 @@
 """A model at given estimates, without fitting it: each subject's slopes and curvature, and conditional draws."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -21,14 +22,23 @@ _STEP = 0.05
 
 
 class Neighbourhood:
-    def __init__(self, model: Model, dataset: Dataset, at: Parameters, etas: Floats | None, classical: bool) -> None:
-        """`etas` has a row for each subject, from which the search for its mode starts."""
+    def __init__(
+        self,
+        model: Model,
+        dataset: Dataset,
+        at: Parameters,
+        etas: Floats | None,
+        classical: bool,
+        held: Collection[int] = (),
+    ) -> None:
+        """`etas` has a row for each subject, from which its mode search starts. `held` THETAs count as fixed."""
         step = read_plan(model, classical, evaluate_only=True).steps[0]
         translation = Translation(model, Records(dataset, host_lanes()))
         coordinates = Coordinates(model, model.initial)
-        self.thetas: Ints = np.flatnonzero(coordinates.estimated[: len(at.theta)])
-        """The places of those that are estimated."""
         free = coordinates.estimated & (np.arange(len(coordinates.estimated)) < len(at.theta))
+        free[list(held)] = False
+        self.thetas: Ints = np.flatnonzero(free)
+        """The places of those that are estimated."""
         prior = model.prior if step.prior else None
         self._objective = Objective(translation, program_for(translation, step), free, coordinates.positive, prior)
         self._active = translation.active_etas

@@ -1,7 +1,7 @@
 """What both kinds of screening need of a search's model, data and fits."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -57,7 +57,11 @@ class Material:
         return firsts if (firsts[self.dataset.subject] == values).all() else None
 
     def neighbourhood(
-        self, relations: Relations, probes: Mapping[Relation, Effect] = {}, columns: Mapping[str, Floats] = {}
+        self,
+        relations: Relations,
+        probes: Mapping[Relation, Effect] = {},
+        columns: Mapping[str, Floats] = {},
+        held: Collection[int] = (),
     ) -> Neighbourhood:
         """The built-in estimator's view of a fit, with further effects at 0, which may read further columns."""
         own = {relation: self.renderer.effects[relation] for relation in self.renderer.ordered(relations)}
@@ -69,4 +73,4 @@ class Material:
         dataset = replace(self.dataset, columns=self.dataset.columns | dict(columns))
         individuals = self.individuals(relations)
         at = replace(estimates.base, theta=theta).positive_definite()
-        return Neighbourhood(model, dataset, at, individuals.etas if individuals else None, self.classical)
+        return Neighbourhood(model, dataset, at, individuals.etas if individuals else None, self.classical, held)

@@ -7,6 +7,7 @@ of relations. A covariate that varies in time needs a probe of its own.
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _SAME_OFV = 0.5
 _LEAST_NEW = 1e-6
 """Of a relation's information, the share that the model's other THETAs must leave for a prediction to be made."""
 
+Derivatives = tuple[Floats, Floats, list[int]]
 Loading = tuple[list[int], Floats]
 """For each of a relation's coefficients its probe, and [subject, coefficient] the multiples of them."""
 
@@ -34,7 +36,7 @@ class Scores:
         self._columns: dict[str, Floats] = {}
         self._places: dict[tuple[Slot, bytes], int] = {}
         self._loadings: dict[Relation, Loading | None] = {}
-        self._latest: tuple[object, tuple[Floats, Floats, list[int]] | None] = None, None
+        self._latest: tuple[object, Derivatives | None] = None, None
 
     def objection(self, relations: Relations) -> str | None:
         """Why the built-in estimator cannot stand in for the engine at this fit, if it cannot."""
@@ -56,15 +58,22 @@ class Scores:
         inverse = _inverse(total[:own, :own])
         gains = {each: self._wald(parent, each, inverse, thetas) for each in relations if each in parent and each.df}
         rest = inverse @ slopes[:, :own].sum(axis=0)
-        for relation, (probes, multiples) in loadings.items():
-            places = own + np.array(probes)
-            cross = np.einsum("sk,skn->kn", multiples, curvature[:, places, :own])
-            alone = np.einsum("sk,sl,skl->kl", multiples, multiples, curvature[:, places[:, None], places])
-            slope = (multiples * slopes[:, places]).sum(axis=0) - cross @ rest
-            information = alone - cross @ inverse @ cross.T
-            if np.linalg.eigvalsh(information - _LEAST_NEW * np.abs(np.diag(np.diag(alone))))[0] > 0:
-                step = -np.linalg.solve(information, slope)
-                gains[relation] = float(-slope @ step / 2)
+        alike: dict[tuple[int, ...], list[Relation]] = {}
+        for relation, (probes, _) in loadings.items():
+            alike.setdefault(tuple(probes), []).append(relation)
+        for shared, group in alike.items():
+            # [relation, coefficient, subject]
+            places, multiples = own + np.array(shared), np.array([loadings[each][1].T for each in group])
+            cross = (multiples.transpose(1, 0, 2) @ curvature[:, places, :own].transpose(1, 0, 2)).transpose(1, 0, 2)
+            alone = np.einsum("rks,rls,skl->rkl", multiples, multiples, curvature[:, places[:, None], places])
+            slope = np.einsum("rks,sk->rk", multiples, slopes[:, places]) - cross @ rest
+            information = alone - cross @ inverse @ cross.transpose(0, 2, 1)
+            known = np.linalg.eigvalsh(information - _LEAST_NEW * np.abs(alone) * np.eye(len(places)))[:, 0] > 0
+            steps = -np.linalg.solve(information[known], slope[known, :, None])[:, :, 0]
+            for relation, step, gain in zip(
+                compress(group, known), steps, -(slope[known] * steps).sum(axis=1) / 2, strict=True
+            ):
+                gains[relation] = float(gain)
                 start = np.expm1(step.clip(-3, 3)) if self._is_share_more(relation) else step
                 self._material.fitter.hints[relation] = tuple(start.tolist())
         return {relation: gain for relation, gain in gains.items() if math.isfinite(gain)}
@@ -107,21 +116,42 @@ class Scores:
             )
         return self._places[key]
 
-    def _derivatives(self, parent: Relations) -> tuple[Floats, Floats, list[int]] | None:
+    def _derivatives(self, parent: Relations) -> Derivatives | None:
         """By the parent's estimated THETAs, whose places are the last item, and then by the probes."""
+        loadings = {each: self._loading(each) for each in self._material.renderer.ordered(parent)}
         key = self._material.fitter.models[parent].best.folder, len(self._probes)
         if self._latest[0] != key:
-            self._latest = key, None
-            around = self._material.neighbourhood(parent, self._probes, self._columns)
-            if mismatch := self._mismatch(parent, around.ofv):
-                self._on_doubt(f"one step fits all its candidates: {mismatch}")
-            else:
-                slopes, curvature = around.derivatives()
-                self._latest = (
-                    key,
-                    (slopes, curvature, around.thetas.tolist()) if np.isfinite(curvature).all() else None,
-                )
+            self._latest = key, self._measure(parent, [each for each, loading in loadings.items() if loading])
         return self._latest[1]
+
+    def _measure(self, parent: Relations, probed: list[Relation]) -> Derivatives | None:
+        """The probes serve the parent's own relations too, so a large model costs no more than a small one."""
+        material = self._material
+        held: dict[int, tuple[Slot, Floats]] = {}
+        numbers, coefficients = material.renderer.theta_numbers(parent), material.estimates(parent).coefficients
+        for relation in probed:
+            effect = material.renderer.effects[relation]
+            slopes = material.features.slopes_at(effect, coefficients[relation])
+            if slopes is not None and (constant := material.by_subject(slopes)) is not None:
+                held |= {
+                    number - 1: (effect.slot, column)
+                    for number, column in zip(numbers[relation], constant.T, strict=True)
+                }
+        probes = [self._probe(slot, None) for slot, _ in held.values()]
+        around = material.neighbourhood(parent, self._probes, self._columns, held)
+        if mismatch := self._mismatch(parent, around.ofv):
+            self._on_doubt(f"one step fits all its candidates: {mismatch}")
+            return None
+        slopes, curvature = around.derivatives()
+        size = len(around.thetas)
+        places = np.array([*(size - len(self._probes) + probe for probe in probes), *range(size)])
+        multiples = np.column_stack([*(column for _, column in held.values()), np.ones(slopes.shape)])
+        curvature = curvature[:, places[:, None], places] * multiples[:, :, None] * multiples[:, None, :]
+        return (
+            (slopes[:, places] * multiples, curvature, [*held, *around.thetas.tolist()])
+            if np.isfinite(curvature).all()
+            else None
+        )
 
     def _mismatch(self, relations: Relations, ofv: float) -> str | None:
         theirs = self._material.fitter.models[relations].best.ofv or 0

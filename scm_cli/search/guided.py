@@ -1,15 +1,17 @@
 """Which of a step's models are worth fitting, given their predicted gains."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
-from scm_cli.relations import Outcome, Relation
+from scm_cli.relations import Outcome, Relation, Relations
 from scm_cli.search.steps import Criterion, Trial
 
-_FIRST_MARGIN = 1.5
+_LEAST_MARGIN = 1.5
 _SLACK = 0.3
 """In OFV, on top of the margin."""
 _NEAR = 4.0
 """Within this factor of the critical drop, an error in a prediction can change the final model."""
+_ENOUGH_ERRORS = 20
 
 
 def _imagined(relation: Relation, gain: float) -> Trial:
@@ -17,10 +19,11 @@ def _imagined(relation: Relation, gain: float) -> Trial:
 
 
 class Net:
-    """Takes a prediction to be right within a factor, the margin, which grows whenever a fit shows a larger error."""
+    """Takes a prediction to be right within a factor, the margin, which follows the errors that the fits show."""
 
     def __init__(self) -> None:
-        self.margin = _FIRST_MARGIN
+        self._errors: dict[tuple[Relations, Relation], float] = {}
+        """Of gains near the critical one, as factors above 1."""
 
     def next_round(
         self,
@@ -42,18 +45,29 @@ class Net:
         expected = predicted.get(leader.relation)
         scale = max((leader.gain or 0) / max(expected, 1), 1) if expected is not None else 1
 
-        def could_win(trial: Trial) -> bool:
+        errors = sorted(self._errors.values())
+        margin = max([_LEAST_MARGIN, *errors[-1:]])
+        # Many rivals of a small gain are near ties, and the usual error will do to put them in order.
+        is_small = (leader.gain or 0) < _NEAR * criterion.goal(leader.df) and len(errors) >= _ENOUGH_ERRORS
+        usual = min(errors[len(errors) * 9 // 10] ** 2, margin) if is_small else margin
+
+        def hope(trial: Trial, factor: float, slack: float) -> Trial:
             gain = trial.gain or 0
-            hope = _imagined(
-                trial.relation, gain * scale * self.margin + _SLACK if forward else gain / self.margin - _SLACK
-            )
-            if not criterion.passes(leader) and forward:
-                return criterion.passes(hope)
-            return criterion.passes(hope) == forward and pick(hope, leader, key=criterion.strength) is hope
+            return _imagined(trial.relation, gain * scale * factor + slack if forward else gain / factor - slack)
+
+        def could_win(trial: Trial) -> bool:
+            if criterion.passes(hope(trial, margin, _SLACK)) != forward:
+                return False
+            rival = hope(trial, usual, 0)
+            return criterion.passes(leader) != forward or pick(rival, leader, key=criterion.strength) is rival
 
         ranked = sorted(waiting, key=criterion.strength, reverse=forward)
-        chosen = [trial for trial in ranked if could_win(trial)]
-        filling = [trial for trial in ranked if trial not in chosen][: max(least - len(chosen), 0)] if chosen else []
+        # Among those with the same df, none can win once one cannot.
+        by_df = [[trial for trial in ranked if trial.df == df] for df in sorted({trial.df for trial in ranked})]
+        chosen = [trial for group in by_df for trial in takewhile(could_win, group)]
+        filling = (
+            [trial for trial in ranked[:least] if trial not in chosen][: max(least - len(chosen), 0)] if chosen else []
+        )
         return [trial.relation for trial in chosen + filling]
 
     def _learn(self, predicted: Mapping[Relation, float], trials: Sequence[Trial], criterion: Criterion) -> None:
@@ -61,4 +75,4 @@ class Net:
             if trial.outcome.sound and trial.gain is not None and not trial.simpler and trial.relation in predicted:
                 low, high = sorted((max(trial.gain, 0) + 1, predicted[trial.relation] + 1))
                 if low < _NEAR * criterion.goal(trial.df):
-                    self.margin = max(self.margin, high / low)
+                    self._errors[trial.model, trial.relation] = high / low

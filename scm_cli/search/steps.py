@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from scm_cli.relations import SAME_OFV, Outcome, Relation, Relations, Tier
@@ -26,7 +27,7 @@ class Trial:
     def df(self) -> int:
         return self.relation.df - (self.simpler.df if self.simpler else 0)
 
-    @property
+    @cached_property
     def log_p(self) -> float | None:
         """None where there is no OFV, or no further coefficient to test."""
         return None if self.gain is None or self.df < 1 else log_p_value(self.gain, self.df)
@@ -73,7 +74,7 @@ class Step:
     for_table: bool = False
     """Whether it only records how the rejected relations do on the final model."""
 
-    @property
+    @cached_property
     def unfitted(self) -> list[Relation]:
         fitted = {trial.relation for trial in self.trials if not trial.simpler}
         return [relation for relation in self.predicted if relation not in fitted]
