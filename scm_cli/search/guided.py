@@ -6,7 +6,7 @@ from itertools import takewhile
 from scm_cli.relations import Outcome, Relation, Relations
 from scm_cli.search.steps import Criterion, Trial
 
-_LEAST_MARGIN = 1.5
+LEAST_MARGIN = 1.5
 _SLACK = 0.3
 """In OFV, on top of the margin."""
 _NEAR = 4.0
@@ -46,7 +46,7 @@ class Net:
         scale = max((leader.gain or 0) / max(expected, 1), 1) if expected is not None else 1
 
         errors = sorted(self._errors.values())
-        margin = max([_LEAST_MARGIN, *errors[-1:]])
+        margin = max([LEAST_MARGIN, *errors[-1:]])
         # Many rivals of a small gain are near ties, and the usual error will do to put them in order.
         is_small = (leader.gain or 0) < _NEAR * criterion.goal(leader.df) and len(errors) >= _ENOUGH_ERRORS
         usual = min(errors[len(errors) * 9 // 10] ** 2, margin) if is_small else margin

@@ -6,7 +6,7 @@ from typing import Protocol
 from scm_cli.errors import UnfittedError
 from scm_cli.relations import Outcome, Relation, Relations, Tier
 from scm_cli.search.doubts import doubt_from_additions, doubt_from_removals
-from scm_cli.search.guided import Net
+from scm_cli.search.guided import LEAST_MARGIN, Net
 from scm_cli.search.steps import Criterion, Direction, Step, Trial, best_addition, best_removal
 
 _MAX_REPAIRS = 3
@@ -48,7 +48,7 @@ class Stepper:
         parent, first_ofv, forward = self.model, self.ofv, direction == "forward"
         trials, predicted = self._screened(moves, criterion, forward, again=False)
         for _ in range(_MAX_REPAIRS):
-            expected = self._gains | {relation: 2 * gain for relation, gain in predicted.items()}
+            expected = self._gains | {relation: LEAST_MARGIN * gain for relation, gain in predicted.items()}
             doubt = (
                 doubt_from_additions(trials, expected) if forward else doubt_from_removals(trials, self._fitter.noise)
             )
