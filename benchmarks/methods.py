@@ -80,9 +80,9 @@ def wide(work):
     config["scope"]["exploratory"].append({"parameters": ["CL", "V", "MAT", "FREL"], "covariates": names})
     # With so many tests, the usual thresholds would let about twenty relations in by chance.
     (work / "wide.yaml").write_text(json.dumps(config | {"p_forward": 1e-4, "p_backward": 1e-5}))
+    (work / "loose.yaml").write_text(json.dumps(config))
     rows = []
     for label, name in (("0.0001, 0.00001", "wide.yaml"), ("0.01, 0.001", "loose.yaml")):
-        (work / "loose.yaml").write_text(json.dumps(config))
         results = search(["run", work / name], "guided", work / name.removesuffix(".yaml"))
         false = sum(covariate in names for _, covariate, _ in results["final"])
         rows.append([label, results["models_run"], len(results["final"]) - false, false, f"{results['seconds']:.0f}"])
