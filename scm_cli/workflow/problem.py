@@ -13,6 +13,7 @@ from scm_cli.covariates.scope import Options, resolve_scope
 from scm_cli.covariates.statistics import Covariate, describe
 from scm_cli.errors import InputError
 from scm_cli.nonmem import syntax
+from scm_cli.nonmem.companions import files_read
 from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.model import Model
 from scm_cli.relations import Relation, Relations
@@ -34,6 +35,11 @@ class Problem:
     @property
     def scope(self) -> list[Relation]:
         return list(self.renderer.effects)
+
+    @property
+    def inputs(self) -> list[Path]:
+        named = [self.loaded.document.path, self.loaded.path(self.loaded.config.model), self.model.data.path]
+        return [*named, *files_read(self.model.control), *self.extra_files]
 
 
 def prepare(loaded: LoadedConfig) -> Problem:

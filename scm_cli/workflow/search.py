@@ -9,7 +9,6 @@ from scm_cli.config import schema
 from scm_cli.config.load import LoadedConfig, load_config
 from scm_cli.config.schema import Config
 from scm_cli.errors import InputError
-from scm_cli.nonmem.companions import files_read
 from scm_cli.nonmem.model import Model
 from scm_cli.report.audit import record_start
 from scm_cli.report.psn_log import write_logs
@@ -70,6 +69,9 @@ def run_search(
 
 def search_problem(problem: Problem, engine: Engine, out: Path, observer: Observer) -> dict[str, Any]:
     loaded, site = problem.loaded, site_of(problem.loaded, out)
+    for path in problem.inputs:
+        if path.resolve().is_relative_to((out / run_folder.FINAL).resolve()):
+            raise InputError(path, "this search would replace its own input", "Copy it out of there, or use --out.")
     with (
         run_folder.locked(out),
         Beacon(out, loaded.config.executor.name) as beacon,
@@ -104,14 +106,7 @@ def _search(
     folder = run_folder.RunFolder(out, engine, model.control.text, problem.data.text, config.seed)
     if folder.moved_to:
         observer.note(f"the model, data or engine has changed; the earlier results are now in {folder.moved_to}")
-    inputs = [
-        loaded.document.path,
-        loaded.path(config.model),
-        model.data.path,
-        *files_read(model.control),
-        *problem.extra_files,
-    ]
-    record_start(out, config, engine, inputs, folder.data)
+    record_start(out, config, engine, problem.inputs, folder.data)
     fitter = ModelFitter(problem.renderer, folder, engine, executor, progress, problem.extra_files)
     base = fitter.fit_base()
     observer.base_fitted(base)

@@ -113,6 +113,13 @@ def test_a_folder_that_is_not_ours_or_is_in_use_is_refused(trial):
     assert process.returncode == 2 and "another search is running" in process.stderr
 
 
+def test_a_final_model_that_is_the_next_base_is_not_replaced(finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "copy")
+    edit(folder / "search.yaml", "base.mod", "search-results/final/model.mod")
+    with pytest.raises(InputError, match="would replace its own input"):
+        run_search(folder / "search.yaml")
+
+
 def test_bad_input_exits_with_2_and_no_traceback_before_anything_is_written(trial):
     edit(trial / "base.mod", "  S1 = V", '" CALL MINE')
     process = scmplus("run", trial / "search.yaml")
