@@ -40,9 +40,8 @@ def with_computed(model: Model, dataset: Dataset, name: str, missing: float, whe
         if (gaps | unguarded).any():
             found = f"{label} is missing here, and the model computes the covariate {name} from it"
             raise InputError(dataset.where(int(np.argmax(gaps | unguarded))), found, advice)
-    new_individual = np.where(dataset.first, np.minimum(dataset.subject, 1.0), 2.0)
     try:
-        values = run_on_data(statements, {**dataset.columns, "EVID": dataset.evid, "NEWIND": new_individual}, sources)
+        values = run_on_data(statements, {**dataset.columns, "EVID": dataset.evid, "NEWIND": dataset.newind}, sources)
     except KeyError as error:
         raise InputError(where, f"covariate {name} depends on {error.args[0]}, not on the data alone", advice) from None
     if not (finite := np.isfinite(values[name])).all():

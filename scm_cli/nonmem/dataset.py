@@ -69,6 +69,11 @@ class Dataset:
     def starts(self) -> Ints:
         return np.flatnonzero(self.first)
 
+    @property
+    def newind(self) -> Floats:
+        """0 on the first record of all, 1 on the first of each later subject, and else 2."""
+        return np.where(self.first, np.minimum(self.subject, 1.0), 2.0)
+
     @cached_property
     def evid(self) -> Floats:
         """EVID, or what NM-TRAN supplies to PREDPP in its place."""

@@ -1,6 +1,5 @@
 """The folder of one search: its owner, its journal of finished fits, and its copy of the data."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from scm_cli import __version__
 from scm_cli.errors import InputError
 from scm_cli.files import encode, write_bytes, write_text
 from scm_cli.runs.engines import Engine
+from scm_cli.runs.jobs import checksum
 
 FORMAT_VERSION = 1
 AUDIT = "audit.jsonl"
@@ -25,7 +25,7 @@ LOG, SHORT_LOG, RAW_RESULTS = "scmlog.txt", "short_scmlog.txt", "raw_results.csv
 
 
 def digest(*texts: str) -> str:
-    return hashlib.sha256(encode("\0".join(texts))).hexdigest()
+    return checksum(encode("\0".join(texts)))
 
 
 def read_manifest(path: Path) -> dict[str, Any] | None:

@@ -164,7 +164,7 @@ class Translation:
             }
         rank = np.arange(len(data)) - data.starts[data.subject]
         derived = {
-            "NEWIND": np.where(data.first, np.minimum(data.subject, 1), 2),
+            "NEWIND": data.newind.astype(int),
             "NEWL2": np.where(self.records.l2_starts, 1, 2),
             "NIREC": data.subject + 1,
             "NDREC": rank + 1,
