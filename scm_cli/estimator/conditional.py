@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scm_cli.arrays import Bools, Floats, Ints
+from scm_cli.arrays import Bools, Floats, Ints, finite_or_zero
 from scm_cli.estimator.kernel.compile import compile_kernel
 from scm_cli.estimator.model.inputs import Inputs
 from scm_cli.estimator.model.program import Program
@@ -115,7 +115,7 @@ class Conditional:
         # dOFV/dOMEGA = W - W (C + e e' - adjoint e' - e adjoint') W, for the elements of the lower triangle.
         rows, columns = np.nonzero(np.tri(self.n))
         pull = self.etas(modes) @ precision
-        push = np.nan_to_num(self.layout.from_lanes(adjoints)) @ precision
+        push = finite_or_zero(self.layout.from_lanes(adjoints)) @ precision
         scores = self.inputs.scores(directions, self.layout.from_lanes(along), 2 * (push - pull), len(flat))
         pairs = (precision[rows][:, :, None] * precision[columns][:, None, :]).reshape(len(rows), self.n**2)
         by_omega = precision[rows, columns] - self.layout.from_lanes(modes.covariances) @ pairs.T

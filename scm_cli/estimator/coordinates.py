@@ -6,7 +6,7 @@ import numpy as np
 
 from scm_cli.arrays import Bools, Floats, Ints
 from scm_cli.errors import InputError, UnsupportedError
-from scm_cli.nonmem.model import Model, Parameters
+from scm_cli.nonmem.model import Model, Parameters, lower_triangle
 from scm_cli.nonmem.variances import Block, block_slices
 
 _INSIDE = 1e-9
@@ -37,8 +37,7 @@ class _Factor:
 
     def root(self, x: Floats) -> Floats:
         root = np.zeros((self.size, self.size))
-        root[self.rows, self.columns] = x[self.place]
-        np.fill_diagonal(root, np.exp(np.diag(root)))
+        root[self.rows, self.columns] = np.exp(x[self.place], out=x[self.place].copy(), where=self.diagonal)
         return root
 
 
@@ -108,12 +107,12 @@ class Coordinates:
             change[factor.rows, :, np.arange(len(chain))] = (root[:, factor.columns] * chain).T
             for rows in factor.copies:
                 slopes[factor.matrix][rows, rows, factor.place] = change + change.transpose(1, 0, 2)
-        return np.vstack([by_theta, *(each[np.tri(len(each), dtype=bool)] for each in slopes.values())])
+        return np.vstack([by_theta, *(each[lower_triangle(len(each))] for each in slopes.values())])
 
     def scale(self, x: Floats) -> Floats:
         """A change of each coordinate that alters its parameter by about its own size."""
         scale = np.where(self.logarithmic, self.unit, np.maximum(np.abs(x), 1))
-        for factor in self._factors:
+        for factor in (each for each in self._factors if each.size > 1):
             spread = np.linalg.norm(factor.root(x), axis=1)[factor.rows]
             scale[factor.place] = np.where(factor.diagonal, scale[factor.place], spread)
         return scale

@@ -60,7 +60,7 @@ class Curvature:
 
 
 def _ridge(position: Position) -> Floats:
-    return _RIDGE / position.coordinates.scale(position.x) ** 2
+    return _RIDGE / position.scale**2
 
 
 def _bfgs(matrix: Floats, step: Floats, change: Floats) -> Floats:

@@ -74,7 +74,7 @@ def _try_other_lags(position: Position) -> Position | None:
 
 def _poll(position: Position, matrix: Floats) -> Position | None:
     """Step both ways along each axis of the quadratic model, and then to where those values point."""
-    scale = position.coordinates.scale(position.x)
+    scale = position.scale
     values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
     axes = (vectors / np.sqrt(np.maximum(values, 25)) * scale[:, None]).T
     for radius in (1.0, 0.2, 0.04):

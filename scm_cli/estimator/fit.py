@@ -29,6 +29,7 @@ from scm_cli.nonmem.model import Model, Parameters
 from scm_cli.nonmem.results import read_final_estimates, read_individuals
 
 _last_read: dict[object, Records] = {}
+_last_etas: dict[bytes, Floats] = {}
 
 
 @dataclass(frozen=True)
@@ -181,11 +182,19 @@ class _Run:
         conditional = all(step.method != "FO" and not step.samples for step in self._plan.steps)
         if not (phi and phi.is_file() and conditional) or self._model.control.find("MIX"):
             return None
-        etas = read_individuals(phi).etas
+        etas = _etas_in(phi)
         if etas.shape != (self._translation.records.subjects, len(self._start.omega)):
             return None
         self._notices.append(f"the search for each subject's ETAs starts from {phi}")
         return etas[:, self._translation.active_etas]
+
+
+def _etas_in(phi: Path) -> Floats:
+    """Read once for all the candidates that start from one parent."""
+    if (content := phi.read_bytes()) not in _last_etas:
+        _last_etas.clear()
+        _last_etas[content] = read_individuals(phi).etas
+    return _last_etas[content]
 
 
 def _records(model: Model) -> Records:

@@ -16,6 +16,7 @@ Ending = Literal["converged", "rough", "singular", "exhausted"]
 `singular`: it points to where a subject's Hessian is singular."""
 
 _NEGLIGIBLE = 1e-2
+_STEADY = 1e-3
 _EXPLORE_EVERY = 10
 
 
@@ -45,10 +46,10 @@ def minimise(position: Position, limits: Limits, on_iteration: Callable[[Positio
     while size:
         matrix = curvature.at(position)
         step, promised = propose(position, matrix)
-        digits = float(-np.log10(np.max(np.abs(step) / position.coordinates.scale(position.x), initial=1e-15)))
+        digits = float(-np.log10(np.max(np.abs(step) / position.scale, initial=1e-15)))
         if objective.evaluations - spent >= limits.evaluations:
             return Minimum(position, "exhausted", digits)
-        settled = promised < tolerance and gain < 30 * tolerance
+        settled = promised < tolerance and gain < 30 * max(tolerance, _STEADY)
         better = None if settled else line_search(position, step)
         if better:
             curvature.learn(position, better)

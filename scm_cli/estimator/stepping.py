@@ -12,7 +12,7 @@ _BOLD = 0.2
 
 def propose(position: Position, matrix: Floats, held: dict[int, float] | None = None) -> tuple[Floats, float]:
     """A step, and what the quadratic model promises for its best one. `held` limits some coordinates further."""
-    reach, scale = position.coordinates.reach(position.x), position.coordinates.scale(position.x)
+    reach, scale = position.coordinates.reach(position.x), position.scale
     for index, limit in (held or {}).items():
         for side in reach:
             side[index] = np.clip(side[index], -limit, limit)

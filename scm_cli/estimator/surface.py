@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scm_cli.arrays import Floats
+from scm_cli.arrays import Floats, finite_or_zero
 from scm_cli.estimator.coordinates import Coordinates
 from scm_cli.estimator.objective import Objective, Point
 
@@ -25,8 +25,12 @@ class Position:
         return self.point.ofv
 
     @cached_property
+    def scale(self) -> Floats:
+        return self.coordinates.scale(self.x)
+
+    @cached_property
     def _flat_scores(self) -> Floats:
-        return np.nan_to_num(self.objective.scores(self.point), posinf=0, neginf=0)
+        return finite_or_zero(self.objective.scores(self.point))
 
     @cached_property
     def flat_gradient(self) -> Floats:
@@ -69,7 +73,7 @@ class Position:
     def hessian(self, central: bool) -> Floats:
         """By differences of the gradient, over a fiftieth of a standard error."""
         errors = np.maximum(np.diag(self.outer_product), 1e-300) ** -0.5
-        steps = 0.02 * np.minimum(errors, 0.1 * self.coordinates.scale(self.x))
+        steps = 0.02 * np.minimum(errors, 0.1 * self.scale)
         rows = []
         for index, step in enumerate(np.diag(steps)):
             ends = [self]

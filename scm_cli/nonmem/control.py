@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -125,6 +125,7 @@ class ControlStream:
         return "".join(pieces) + self.text[position:]
 
 
+@lru_cache(maxsize=1000)
 def _record_name(word: str) -> str:
     name = expand(word, [*_NAMES, *_ALIASES]) or word.upper()
     return _ALIASES.get(name, name)

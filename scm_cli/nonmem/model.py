@@ -1,12 +1,12 @@
 """A control stream with its parts read on demand, and the values of its parameters."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
-from scm_cli.arrays import Floats
+from scm_cli.arrays import Bools, Floats
 from scm_cli.errors import InputError
 from scm_cli.nonmem.code import read_code
 from scm_cli.nonmem.control import ControlStream
@@ -44,7 +44,7 @@ class Parameters:
         return thetas + triangle_labels("SIGMA", len(self.sigma)) + triangle_labels("OMEGA", len(self.omega))
 
     def flat(self) -> Floats:
-        triangles = [matrix[np.tri(len(matrix), dtype=bool)] for matrix in (self.sigma, self.omega)]
+        triangles = [matrix[lower_triangle(len(matrix))] for matrix in (self.sigma, self.omega)]
         return np.concatenate([self.theta, *triangles])
 
     def with_flat(self, values: Floats) -> "Parameters":
@@ -54,6 +54,11 @@ class Parameters:
 
     def positive_definite(self) -> "Parameters":
         return Parameters(self.theta, positive_definite(self.omega, 1e-8), positive_definite(self.sigma, 1e-8))
+
+
+@cache
+def lower_triangle(size: int) -> Bools:
+    return np.tri(size, dtype=bool)
 
 
 def triangle_labels(name: str, size: int) -> list[str]:

@@ -41,7 +41,11 @@ class Table:
         """[row, column], of the whole rows; a run that was killed may have left half of one."""
         rows = (_LABEL.findall(line) if "," in line or ";" in line else line.split() for line in self.lines)
         items = [item for row in rows if len(row) == len(self.labels) for item in row]
-        return np.array(list(map(_value, items))).reshape(-1, len(self.labels) or 1)
+        try:
+            numbers = np.fromiter(map(float, items), float, len(items))
+        except ValueError:
+            numbers = np.array(list(map(_value, items)))
+        return numbers.reshape(-1, len(self.labels) or 1)
 
     def column(self, label: str) -> Floats:
         return self.values()[:, self.labels.index(label)]
@@ -77,6 +81,7 @@ def last_of_first_problem(tables: list[Table], steps: int | None = None) -> Tabl
 
 
 def _value(item: str) -> float:
+    """Fortran leaves the E out of an exponent of three digits, and fills a field that overflows with stars."""
     try:
         return float(item)
     except ValueError:

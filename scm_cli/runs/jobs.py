@@ -17,6 +17,7 @@ STEM = "model"
 MODEL, LISTING, START_ETAS = f"{STEM}.mod", f"{STEM}.lst", f"{STEM}.start"
 CONSOLE = "console.txt"
 LOCK, STARTED, DONE = "scmplus.lock", "scmplus.started", "scmplus.done"
+LOAD_ESTIMATOR = "--load-estimator"
 MAX_SUBMISSIONS = 4
 """Of a job that keeps ending without its mark."""
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from scm_cli.errors import ScmError
-from scm_cli.runs.jobs import MAX_SUBMISSIONS, Finished, Job, worker_environment
+from scm_cli.runs.jobs import LOAD_ESTIMATOR, MAX_SUBMISSIONS, Finished, Job, worker_environment
 from scm_cli.runs.processes import end_fit, kill_family, memory_of
 
 WORKER = (sys.executable, "-P", "-m", "scm_cli.runs.worker")
@@ -32,14 +32,42 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class Workers:
+    """Idle worker processes. Searches that follow one another share them, and so their imports and kernels."""
+
+    def __init__(self) -> None:
+        self._idle: queue.LifoQueue[Process] = queue.LifoQueue()
+
+    def start(self, count: int) -> None:
+        """With the estimator, which they load while the driver is busy."""
+        for _ in range(count):
+            self.release(_start(LOAD_ESTIMATOR))
+
+    def take(self) -> Process:
+        with suppress(queue.Empty):
+            return self._idle.get_nowait()
+        return _start()
+
+    def release(self, worker: Process) -> None:
+        self._idle.put(worker)
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            kill_family((worker := self._idle.get()).pid)
+            _reap(worker)
+
+
 class LocalExecutor:
-    def __init__(self, jobs: int, timeout_seconds: float | None = None, memory_bytes: float | None = None) -> None:
-        self._timeout, self._memory = timeout_seconds, memory_bytes
+    def __init__(
+        self, workers: Workers, jobs: int, timeout_seconds: float | None = None, memory_bytes: float | None = None
+    ) -> None:
+        self._workers, self._timeout, self._memory = workers, timeout_seconds, memory_bytes
         self._threads = ThreadPoolExecutor(jobs)
         self._ended: queue.SimpleQueue[Future[Finished]] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._running: dict[Job, _Running] = {}
         self._idle: list[Process] = []
+        """Kept to this search until it ends, as they hold its data."""
         self._closed = False
         self._watched = time.monotonic()
 
@@ -65,17 +93,15 @@ class LocalExecutor:
             for running in self._running.values():
                 kill_family(running.worker.pid)
         self._threads.shutdown(cancel_futures=True)
-        for worker in self._idle:
-            kill_family(worker.pid)
-            _reap(worker)
-        self._idle.clear()
+        while self._idle:
+            self._workers.release(self._idle.pop())
 
     def _run(self, job: Job) -> Finished:
         for _ in range(MAX_SUBMISSIONS):
             with self._lock:
                 if self._closed:
                     break
-                worker = self._idle.pop() if self._idle else _start()
+                worker = self._idle.pop() if self._idle else self._workers.take()
                 running = self._running[job] = _Running(worker, time.monotonic())
             answer = _ask(worker, job)
             with self._lock:
@@ -105,11 +131,16 @@ class LocalExecutor:
                     kill_family(running.worker.pid)
 
 
-def _start() -> Process:
+def _start(*arguments: str) -> Process:
     # In a session of its own, so that Ctrl-C reaches this process alone and each job's children can be found.
     pipe, environment = subprocess.PIPE, os.environ | worker_environment()
     return subprocess.Popen(
-        WORKER, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
+        [*WORKER, *arguments],
+        stdin=pipe,
+        stdout=pipe,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+        start_new_session=True,
     )
 
 

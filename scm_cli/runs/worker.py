@@ -1,9 +1,10 @@
 """The process that runs jobs, and keeps the built-in estimator's data and kernel from one to the next.
 
-With no argument it reads a job from each line of its input, and answers with a line. On a cluster it is given a
+On this machine it reads a job from each line of its input, and answers with a line. On a cluster it is given a
 batch's file and the number of its own task.
 """
 
+import importlib
 import json
 import re
 import shutil
@@ -87,7 +88,9 @@ def _run_builtin(job: Job, mark: dict[str, object]) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    if arguments:
+    if arguments == [jobs.LOAD_ESTIMATOR]:
+        importlib.import_module("scm_cli.estimator.fit")
+    elif arguments:
         for values in json.loads(Path(arguments[0]).read_bytes())["tasks"][int(arguments[1]) - 1]:
             run_once(Job.from_json(values))
         return

@@ -57,6 +57,7 @@ class Stepper:
                 break
             # The trials started from the same wrong place.
             self.ofv = ofv
+            self._net.distrust()
             trials, predicted = self._screened(moves, criterion, forward, again=True)
         self._gains |= {trial.relation: trial.gain for trial in trials if trial.gain is not None}
         selected = best_addition(trials, criterion) if forward else best_removal(trials, criterion)

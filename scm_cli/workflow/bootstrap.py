@@ -17,7 +17,7 @@ from scm_cli.report.stability import summarise_samples
 from scm_cli.runs import folder as run_folder
 from scm_cli.runs.engines import Engine
 from scm_cli.runs.jobs import MODEL, read_json
-from scm_cli.runs.local import usable_cores
+from scm_cli.runs.local import Workers, usable_cores
 from scm_cli.runs.status import Beacon, CancelledError
 from scm_cli.workflow.executors import WORK, site_of
 from scm_cli.workflow.problem import Problem
@@ -76,6 +76,7 @@ def run_bootstrap(
         finally:
             sampler.stopping.set()
             threads.shutdown(cancel_futures=True)
+            sampler.workers.close()
         if all(result["error"] for result in results):
             raise ScmError(out, "no sample could be searched", results[0]["error"])
         return summarise_samples(problem.scope, results, out)
@@ -87,6 +88,7 @@ class _Sampler(Observer):
     engine: Engine
     resampler: Resampler
     out: Path
+    workers: Workers = field(default_factory=Workers)
     stopping: threading.Event = field(default_factory=threading.Event)
 
     def fitting(self, done: int, total: int, remark: str) -> None:
@@ -102,7 +104,7 @@ class _Sampler(Observer):
             path.parent.mkdir(exist_ok=True)
             try:
                 problem = replace(self.problem, data=self.resampler.sample([seed, number]))
-                results = search_problem(problem, self.engine, work, self)
+                results = search_problem(problem, self.engine, work, self, self.workers)
             except UnfittedError as error:
                 summary["error"] = error.found
             else:

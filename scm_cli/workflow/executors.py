@@ -12,7 +12,7 @@ from scm_cli.runs.cluster.batches import Site, cancel_batches, recorded_batches
 from scm_cli.runs.cluster.executor import ClusterExecutor, Patience
 from scm_cli.runs.cluster.schedulers import SCHEDULERS, SchedulerError
 from scm_cli.runs.jobs import STARTED, Executor
-from scm_cli.runs.local import LocalExecutor, usable_cores
+from scm_cli.runs.local import LocalExecutor, Workers, usable_cores
 from scm_cli.runs.processes import end_fit
 
 WORK = "work"
@@ -47,15 +47,21 @@ def site_of(loaded: LoadedConfig, out: Path, must_run: bool = True) -> Site | No
     return site
 
 
+def local_jobs(loaded: LoadedConfig) -> int:
+    given = loaded.config.executor
+    return given.jobs or max(usable_cores() // given.cores, 1)
+
+
 @contextmanager
-def open_executor(loaded: LoadedConfig, site: Site | None, out: Path) -> Iterator[Executor]:
+def open_executor(loaded: LoadedConfig, site: Site | None, out: Path, workers: Workers) -> Iterator[Executor]:
     given = loaded.config.executor
     executor: Executor
     if site:
         executor = ClusterExecutor(site, out, given.jobs, Patience(given.grace_seconds, 60 * given.outage_minutes))
     else:
         executor = LocalExecutor(
-            given.jobs or max(usable_cores() // given.cores, 1),
+            workers,
+            local_jobs(loaded),
             given.timeout_minutes and given.timeout_minutes * 60,
             given.memory_mb and given.memory_mb * 2**20,
         )

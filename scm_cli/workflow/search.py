@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,16 @@ from scm_cli.runs.engines import Engine, find_nmfe, nonmem_engine
 from scm_cli.runs.fitted import Fitted
 from scm_cli.runs.fitter import ModelFitter
 from scm_cli.runs.jobs import STEM, Executor
+from scm_cli.runs.local import Workers
 from scm_cli.runs.status import Beacon
 from scm_cli.search.steps import Step
 from scm_cli.search.stepwise import search
-from scm_cli.workflow.executors import open_executor, site_of
+from scm_cli.workflow.executors import local_jobs, open_executor, site_of
 from scm_cli.workflow.expectation import disappointments, expected_relations
 from scm_cli.workflow.methods import arrange
 from scm_cli.workflow.problem import Problem, prepare
 
+_EARLY_WORKERS = 8
 _LEAST_ITERATIONS = 25
 """The cap allows about this many, however few the base needed. One costs an evaluation for each parameter."""
 
@@ -64,10 +67,13 @@ def run_search(
     )
     out, observer = out or loaded.results_folder, observer or Observer()
     chosen = choose_engine(loaded, run_folder.engine_of(out))
-    return search_problem(checked_problem(loaded, chosen), chosen, out, observer)
+    with closing(Workers()) as workers:
+        if chosen.name == "builtin" and loaded.config.executor.name == "local":
+            workers.start(min(local_jobs(loaded), _EARLY_WORKERS))
+        return search_problem(checked_problem(loaded, chosen), chosen, out, observer, workers)
 
 
-def search_problem(problem: Problem, engine: Engine, out: Path, observer: Observer) -> dict[str, Any]:
+def search_problem(problem: Problem, engine: Engine, out: Path, observer: Observer, workers: Workers) -> dict[str, Any]:
     loaded, site = problem.loaded, site_of(problem.loaded, out)
     for path in problem.inputs:
         if path.resolve().is_relative_to((out / run_folder.FINAL).resolve()):
@@ -75,7 +81,7 @@ def search_problem(problem: Problem, engine: Engine, out: Path, observer: Observ
     with (
         run_folder.locked(out),
         Beacon(out, loaded.config.executor.name) as beacon,
-        open_executor(loaded, site, out) as executor,
+        open_executor(loaded, site, out, workers) as executor,
     ):
         return _search(problem, engine, executor, out, observer, beacon)
 

@@ -51,9 +51,9 @@ def processes_in(folder):
     return [each for each in found if str(folder) in " ".join([each.info["cwd"] or "", *(each.info["cmdline"] or [])])]
 
 
-def test_jobs_run_at_once(tmp_path):
+def test_jobs_run_at_once(tmp_path, workers):
     """Each waits for the other, so one after the other they would run into the time limit."""
-    executor = LocalExecutor(2, timeout_seconds=60)
+    executor = LocalExecutor(workers, 2, timeout_seconds=60)
     for own, other in ("ab", "ba"):
         program = f"import pathlib, time\npathlib.Path('../{own}!').touch()\n"
         executor.submit(
@@ -62,21 +62,21 @@ def test_jobs_run_at_once(tmp_path):
     assert [each.stopped for each in finish(executor, 2)] == [None, None]
 
 
-def test_the_time_limit(tmp_path):
-    executor = LocalExecutor(1, timeout_seconds=0.3)
+def test_the_time_limit(tmp_path, workers):
+    executor = LocalExecutor(workers, 1, timeout_seconds=0.3)
     executor.submit(job(tmp_path, "import time; time.sleep(600)"))
     assert finish(executor, 1)[0].stopped == "timeout"
 
 
-def test_the_memory_limit_counts_children(tmp_path):
-    executor = LocalExecutor(1, memory_bytes=100 * 2**20)
+def test_the_memory_limit_counts_children(tmp_path, workers):
+    executor = LocalExecutor(workers, 1, memory_bytes=100 * 2**20)
     child = "import time; x = b'x' * 200 * 2**20; time.sleep(600)"
     executor.submit(job(tmp_path, f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"))
     assert finish(executor, 1)[0].stopped == "out-of-memory"
 
 
-def test_closing_leaves_no_process_and_starts_no_more(tmp_path):
-    executor = LocalExecutor(1)
+def test_closing_leaves_no_process_and_starts_no_more(tmp_path, workers):
+    executor = LocalExecutor(workers, 1)
     executor.submit(job(tmp_path / "running", FAMILY))
     executor.submit(job(tmp_path / "waiting", "open('started', 'w')"))
     wait_for((tmp_path / "running" / "pids").exists)
@@ -85,16 +85,16 @@ def test_closing_leaves_no_process_and_starts_no_more(tmp_path):
     assert not (tmp_path / "waiting" / "started").exists()
 
 
-def test_a_job_that_is_submitted_twice_runs_once(tmp_path):
-    executors = [LocalExecutor(1), LocalExecutor(1)]
+def test_a_job_that_is_submitted_twice_runs_once(tmp_path, workers):
+    executors = [LocalExecutor(workers, 1), LocalExecutor(workers, 1)]
     for executor in executors:
         executor.submit(job(tmp_path, "import time; time.sleep(0.5); open('runs', 'a').write('x')"))
     assert [finish(executor, 1)[0].stopped for executor in executors] == [None, None]
     assert (tmp_path / "runs").read_text() == "x"
 
 
-def test_a_worker_that_dies_is_replaced_a_few_times(tmp_path):
-    executor = LocalExecutor(1)
+def test_a_worker_that_dies_is_replaced_a_few_times(tmp_path, workers):
+    executor = LocalExecutor(workers, 1)
     executor.submit(
         job(tmp_path, "import os, time; open('runs', 'a').write('x'); os.kill(os.getppid(), 9); time.sleep(600)")
     )

@@ -143,11 +143,11 @@ def test_wrapping_nonmem_does_not_depend_on_what_the_estimator_supports(trial):
 
 @needs_reference
 @pytest.mark.parametrize("row", reference_rows("nonmem/outputs/expected.csv"), ids=lambda row: row["file"])
-def test_real_listings_are_judged_by_their_files(trial, row):
+def test_real_listings_are_judged_by_their_files(trial, row, workers):
     install(trial, fit=[{"listing": str(REFERENCE / "nonmem" / "outputs" / row["file"])}])
     (trial / "fit").mkdir()
     (trial / "fit" / "model.mod").touch()
-    with closing(LocalExecutor(1)) as executor:
+    with closing(LocalExecutor(workers, 1)) as executor:
         executor.submit(nonmem_engine("bin/nmfe75", [], trial, "here").job(trial / "fit", checksum(b"")))
         finish(executor, 1)
     outcome = judge([read_attempt(trial / "fit")], None)

@@ -1,5 +1,7 @@
 """The guided search and COSSAC, on tables of OFVs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -82,3 +84,13 @@ def test_cossac_tries_each_relation_once_in_the_order_of_screening():
         ("b", "E", False),
         ("b", "A", True),
     ]
+
+
+def test_a_parameter_whose_gains_are_far_above_their_predictions_is_found_out():
+    """C is the strongest, but its prediction is below the others' by more than the margin."""
+    names = {"A": "CL", "B": "CL", "C": "V"}
+    scope = [replace(relation(name), parameter=parameter) for name, parameter in names.items()]
+    gains, predicted = {"A": 40, "B": 30, "C": 45}, {"A": 40, "B": 30, "C": 12}
+    stepper = Stepper(Table(gains), lambda parent, relations: {each: predicted[each.covariate] for each in relations})
+    steps = search(scope, {"exploratory": SCM}, stepper, lambda step: None).steps
+    assert [step.selected.relation.covariate for step in steps[:3]] == ["C", "A", "B"]

@@ -47,7 +47,9 @@ class Function:
 
     def __init__(self, module: "Module") -> None:
         self.module = module
-        self.floats, self.masks, self.bits = (f"<{module.lanes} x {kind}>" for kind in ("double", "i1", "i64"))
+        self.floats, self._flags, self.bits = (f"<{module.lanes} x {kind}>" for kind in ("double", "i1", "i64"))
+        self.masks = self.bits
+        """All bits of a lane set, or none. Without AVX-512, flags would be packed and unpacked at every branch."""
         self._allocations: list[str] = []
         self._body: list[_Instruction] = []
         self._known: list[dict[str, str]] = [{}]
@@ -75,21 +77,27 @@ class Function:
 
     def constant(self, value: float | bool) -> str:
         if isinstance(value, bool):
-            return f"splat (i1 {str(value).lower()})"
+            return f"splat (i64 {-value})"
         return f"splat (double 0x{struct.pack('>d', value).hex()})"
 
     def arithmetic(self, operator: str, left: str, right: str) -> str:
         return self._value(f"{_ARITHMETIC[operator]} contract {self.floats} {{}}, {{}}", left, right)
 
     def compare(self, operator: str, left: str, right: str) -> str:
-        return self._value(f"fcmp {_COMPARISONS[operator]} {self.floats} {{}}, {{}}", left, right)
+        flags = self._value(f"fcmp {_COMPARISONS[operator]} {self.floats} {{}}, {{}}", left, right)
+        return self._value(f"sext {self._flags} {{}} to {self.masks}", flags)
+
+    def _as_flags(self, mask: str) -> str:
+        return self._value(f"icmp slt {self.masks} {{}}, zeroinitializer", mask)
 
     def logic(self, operator: str, left: str, right: str) -> str:
         """`and`, `or` or `xor` of two masks."""
         return self._value(f"{operator} {self.masks} {{}}, {{}}", left, right)
 
     def select(self, mask: str, then: str, otherwise: str) -> str:
-        return self._value(f"select {self.masks} {{}}, {self.floats} {{}}, {self.floats} {{}}", mask, then, otherwise)
+        return self._value(
+            f"select {self._flags} {{}}, {self.floats} {{}}, {self.floats} {{}}", self._as_flags(mask), then, otherwise
+        )
 
     def instruction(self, name: str, value: str) -> str:
         """`sqrt`, `floor` or `fabs`, which processors have."""
@@ -129,7 +137,7 @@ class Function:
         return self._value("icmp slt i64 {}, {}", left, right)
 
     def any(self, mask: str) -> str:
-        return self._intrinsic(f"llvm.vector.reduce.or.v{self.module.lanes}i1", "i1", self.masks, mask)
+        return self._intrinsic(f"llvm.vector.reduce.or.v{self.module.lanes}i1", "i1", self._flags, self._as_flags(mask))
 
     def broadcast(self, value: str, integer: bool = False) -> str:
         value = self._value("sitofp i64 {} to double", value) if integer else value
@@ -199,7 +207,7 @@ class Module:
 
     def export(self, name: str) -> None:
         """Let Python call the function, with all lanes active."""
-        call = f"call void @{name}(ptr %0, ptr %1, <{self.lanes} x i1> splat (i1 true), i64 0)"
+        call = f"call void @{name}(ptr %0, ptr %1, <{self.lanes} x i64> splat (i64 -1), i64 0)"
         self.definitions.append(f"define void @run_{name}(ptr %0, ptr %1) nounwind {{\n{call}\nret void\n}}")
 
     def compile(self) -> "MachineCode":

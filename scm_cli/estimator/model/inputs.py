@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from scm_cli.arrays import Bools, Floats
+from scm_cli.arrays import Bools, Floats, finite_or_zero
 from scm_cli.estimator.model import graph
 from scm_cli.estimator.model.graph import DATA, PARAMETER, Evaluation, Node
 from scm_cli.estimator.model.program import Program, nodes_in, substituted
@@ -99,12 +99,15 @@ class Inputs:
         paired = _paired_with_etas(self.program)
         self._etas = {place: paired[index] for place, index in enumerate(self._moving.tolist()) if index in paired}
         self._plan_directions(moving, records)
+        self._latest: tuple[object, Floats] = None, np.empty(0)
 
     def update(self, flat: Floats, settings: Mapping[str, float]) -> Floats:
-        values = self.formulas.values(flat, settings)
-        for index, row in zip(self._moving, values, strict=True):
-            self.array[:, index] = row[self._row_at]
-        return values
+        """A gradient, and each search from other starts, follows an evaluation at the same parameters."""
+        if (key := (flat.tobytes(), dict(settings))) != self._latest[0]:
+            self._latest = key, self.formulas.values(flat, settings)
+            for index, row in zip(self._moving, self._latest[1], strict=True):
+                self.array[:, index] = row[self._row_at]
+        return self._latest[1]
 
     def _plan_directions(self, moving: list[Node], records: Records) -> None:
         """Where an input is constant within a subject, one shift of it serves all its parameters.
@@ -126,7 +129,7 @@ class Inputs:
     def directions(self, flat: Floats, settings: Mapping[str, float], positive: Bools) -> Directions:
         """`positive` marks the parameters whose own size is their natural scale."""
         values = self.update(flat, settings)
-        slopes = np.nan_to_num(self.formulas.slopes(flat, settings), posinf=0, neginf=0)
+        slopes = finite_or_zero(self.formulas.slopes(flat, settings))
         # An input near 0, such as LOG(1), takes the scale of its step from how its parameters move it.
         reach = np.abs(slopes).mean(axis=1)
         by_parameter = np.where(
@@ -134,7 +137,7 @@ class Inputs:
             reach * np.abs(flat[self.parameter_of_pair]),
             _LEAST_SCALE * np.minimum(reach, 1),
         )
-        scale = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean(axis=1)
+        scale = np.abs(finite_or_zero(values)).mean(axis=1)
         np.maximum.at(scale, self._node, by_parameter)
         step = _RELATIVE_STEP * np.where(scale > 0, scale, 1)
         self._seeds[1:] = slopes[self._own][:, self._row_at]

@@ -100,5 +100,5 @@ class Layout:
 
     def from_lanes(self, values: Floats) -> Floats:
         """[group, item, lane] becomes [subject, item]."""
-        lanes = values.shape[2]
-        return values[self.position // lanes, :, self.position % lanes]
+        groups, items, lanes = values.shape
+        return values.transpose(0, 2, 1).reshape(groups * lanes, items).take(self.position, axis=0)
