@@ -28,13 +28,21 @@ class Relation:
 
     @property
     def term(self) -> str:
-        return self.covariate if self.level is None else f"{self.covariate}={self.level:.14g}"
+        return _term(self.covariate, self.level)
 
     def __str__(self) -> str:
-        return f"{self.term} on {self.parameter}"
+        return relation_name(*self.effect)
 
 
 Relations = frozenset[Relation]
+
+
+def relation_name(parameter: str, covariate: str, level: float | None) -> str:
+    return f"{_term(covariate, level)} on {parameter}"
+
+
+def _term(covariate: str, level: float | None) -> str:
+    return covariate if level is None else f"{covariate}={level:.14g}"
 
 
 def identifier(covariate: str, level: float | None) -> str:

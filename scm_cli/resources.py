@@ -30,6 +30,7 @@ class Templates:
         self._environment = SandboxedEnvironment(
             loader=jinja2.FunctionLoader(self._load),
             undefined=jinja2.StrictUndefined,
+            autoescape=jinja2.select_autoescape(["html.j2"], default_for_string=False),
             trim_blocks=True,
             lstrip_blocks=True,
             keep_trailing_newline=True,

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from scm_cli import run
 from scm_cli.config.load import load_config
 from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.model import Model
@@ -100,6 +101,10 @@ def edit(path, old, new):
     text = path.read_text()
     assert old in text
     path.write_text(text.replace(old, new))
+
+
+def run_search(*arguments, **options):
+    return run(*arguments, **options).summary
 
 
 def problem_in(folder):

@@ -6,23 +6,26 @@ from pathlib import Path
 
 import click
 
-from scm_cli.cli.terminal import Terminal, show_note
+import scm_cli
+from scm_cli.cli.notes import show_note
+from scm_cli.cli.terminal import Terminal
 from scm_cli.config.load import LoadedConfig
 from scm_cli.report import text
 from scm_cli.report.stability import stability_text
-from scm_cli.runs.folder import engine_of
+from scm_cli.runs.folder import REPORT, engine_of
 from scm_cli.workflow import control
 from scm_cli.workflow.bootstrap import run_bootstrap
+from scm_cli.workflow.engines import checked_problem, choose_engine
 from scm_cli.workflow.executors import site_of
-from scm_cli.workflow.search import checked_problem, choose_engine, run_search
 
 EXPECTATION_FAILED = 3
 
 
 def search(loaded: LoadedConfig, out: Path) -> None:
     with closing(Terminal()) as terminal:
-        results = run_search(loaded, out, observer=terminal)
+        results = scm_cli.run(loaded, out, observer=terminal).summary
     click.echo(f"\n{text.final_summary(results)}\nResults: {click.format_filename(out)}")
+    click.echo(f"Report: {click.format_filename(out / REPORT)}")
     for warning in results["warnings"]:
         if warning not in terminal.shown:
             show_note(warning, "Warning")
@@ -44,7 +47,7 @@ def search_elsewhere(loaded: LoadedConfig, out: Path, arguments: list[str], as_j
 def bootstrap(loaded: LoadedConfig, samples: int, stratify: str | None, out: Path) -> None:
     click.echo(f"Engine: {choose_engine(loaded, engine_of(out, 'bootstrap'))}")
     with closing(Terminal("Bootstrap", "samples")) as terminal:
-        summary = run_bootstrap(loaded, samples, out, stratify, lambda done, total: terminal.fitting(done, total, ""))
+        summary = run_bootstrap(loaded, samples, out, stratify, terminal.counting)
     click.echo(f"\n{stability_text(summary)}\nResults: {click.format_filename(out)}")
 
 
@@ -54,5 +57,7 @@ def check(loaded: LoadedConfig) -> None:
     site_of(loaded, loaded.results_folder, must_run=False)
     tables = [text.covariate_table(problem.covariates.values()), text.scope_table(problem.scope)]
     click.echo("\n\n".join([f"Engine: {engine}", *tables, text.code_listing(problem.renderer)]))
+    config = loaded.config
+    click.echo(f"\n{text.cost_forecast(problem.scope, config.method, config.thresholds('exploratory')[0])}")
     for note in problem.notes:
         show_note(note)

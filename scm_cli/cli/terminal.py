@@ -1,28 +1,21 @@
 """Shows a search as it goes: results on standard output, progress on standard error."""
 
 import sys
-import textwrap
 import time
 from pathlib import Path
 
 import click
 
+from scm_cli.cli.notes import show_note
 from scm_cli.report import text
 from scm_cli.runs.engines import Engine
 from scm_cli.runs.fitted import Fitted
 from scm_cli.search.steps import Step
+from scm_cli.workflow.driver import Observer
 from scm_cli.workflow.problem import Problem
-from scm_cli.workflow.search import Observer
 
 _LOG_SECONDS = 30
 """How often progress is written where there is no terminal to redraw it on."""
-
-
-def show_note(note: str, kind: str = "Note") -> None:
-    click.echo(
-        textwrap.fill(f"{kind}: {note}", 80, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False),
-        err=True,
-    )
 
 
 class Terminal(Observer):
@@ -79,6 +72,9 @@ class Terminal(Observer):
             click.echo(
                 f"{self._task}: {done} of {total} {self._unit} done{remark and f'; waiting: {remark}'}", err=True
             )
+
+    def counting(self, done: int, total: int) -> None:
+        self.fitting(done, total, "")
 
     def base_fitted(self, base: Fitted) -> None:
         self._show(f"Base model: OFV {base.best.ofv:.2f} ({base.best.status})")

@@ -40,7 +40,7 @@ class Document:
             ) from None
         except yaml.YAMLError as error:
             raise InputError(path, f"this is not valid YAML: {str(error).splitlines()[0]}", "Remove it.") from None
-        self.content = self._plain(root, ()) if root else None
+        self.content: Any = self._plain(root, ()) if root else None
 
     def where(self, *location: str | int, key: bool = False) -> str:
         """The place of an item, or of its key; failing that, of the nearest item that encloses it."""

@@ -5,7 +5,7 @@ import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from scm_cli.config.document import Document, Location
 from scm_cli.config.psn.file import Setting
 from scm_cli.config.psn.translation import ScmDocument
-from scm_cli.config.schema import Config, Engine
+from scm_cli.config.schema import Config, Engine, EngineName, ExecutorName, Method
 from scm_cli.errors import InputError, did_you_mean
 
 _EXPECTED = {
@@ -28,10 +28,22 @@ _EXPECTED = {
 }
 
 
+Kind = TypeVar("Kind", bound=BaseModel)
+
+
+class Source(Protocol):
+    """A config as it was written."""
+
+    path: Path
+    content: Any
+
+    def where(self, *location: str | int, key: bool = False) -> str: ...
+
+
 @dataclass(frozen=True)
 class LoadedConfig:
     config: Config
-    document: Document | ScmDocument
+    document: Source
 
     @property
     def notes(self) -> list[str]:
@@ -39,20 +51,25 @@ class LoadedConfig:
 
     @property
     def results_folder(self) -> Path:
-        return self.path(self.config.out or f"{self.document.path.stem}-results")
+        return results_folder(self.document, self.config.out)
 
     @property
     def template_folders(self) -> list[Path]:
-        own = [self.path(self.config.templates)] if self.config.templates else []
-        for folder in own:
-            if not folder.is_dir():
-                raise InputError(self.document.where("templates"), f"there is no folder {folder}", "Check the path.")
-        return [*own, self.document.path.parent]
+        return template_folders(self.document, self.config.templates)
 
     def overridden(
         self, method: str | None = None, engine: str | None = None, executor: str | None = None, jobs: int | None = None
     ) -> "LoadedConfig":
         config = self.config
+        for name, value, kind in (
+            ("method", method, Method),
+            ("engine", engine, EngineName),
+            ("executor", executor, ExecutorName),
+        ):
+            if value is not None and value not in typing.get_args(kind):
+                raise InputError("", f"there is no {name} {value}", f"There are: {', '.join(typing.get_args(kind))}.")
+        if jobs is not None and jobs < 1:
+            raise InputError("", f"jobs is {jobs}", "Give 1 or more.")
         own = config.executor.model_copy(
             update={"name": executor or config.executor.name, "jobs": jobs or config.executor.jobs}
         )
@@ -62,30 +79,51 @@ class LoadedConfig:
         return replace(self, config=config.model_copy(update=changes))
 
     def path(self, text: str) -> Path:
-        """A path in the config is relative to it."""
-        return self.document.path.parent / Path(text).expanduser()
+        return beside(self.document, text)
+
+
+def beside(document: Source, text: str) -> Path:
+    """A path in a config is relative to it."""
+    return document.path.parent / Path(text).expanduser()
+
+
+def results_folder(document: Source, given: str | None) -> Path:
+    return beside(document, given or f"{document.path.stem}-results")
+
+
+def template_folders(document: Source, given: str | None) -> list[Path]:
+    own = [beside(document, given)] if given else []
+    for folder in own:
+        if not folder.is_dir():
+            raise InputError(document.where("templates"), f"there is no folder {folder}", "Check the path.")
+    return [*own, document.path.parent]
 
 
 def load_config(path: Path, flags: Mapping[str, Setting] | None = None) -> LoadedConfig:
     """A YAML file, or PsN's kind if its name ends in `.scm` or it comes with PsN's flags."""
     is_psns = path.suffix.lower() == ".scm" or flags is not None
     document = ScmDocument(path, flags or {}) if is_psns else Document(path)
+    return LoadedConfig(validated(document, Config), document)
+
+
+def validated(document: Source, kind: type[Kind]) -> Kind:
     if not isinstance(document.content, dict):
-        raise InputError(path, "this is not a config", "Write a YAML file with the keys model, covariates and scope.")
+        keys = [name for name, field in kind.model_fields.items() if field.is_required()]
+        raise InputError(document.path, "this is not a config", f"Write a YAML file with the keys {', '.join(keys)}.")
     try:
-        return LoadedConfig(Config.model_validate(document.content), document)
+        return kind.model_validate(document.content)
     except ValidationError as error:
         # A misspelt key also shows as a missing one, and the misspelling is the news.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        raise _explain(document, first) from None
+        raise _explain(document, first, kind) from None
 
 
-def _explain(document: Document | ScmDocument, error: ErrorDetails) -> InputError:
+def _explain(document: Source, error: ErrorDetails, kind: type[BaseModel]) -> InputError:
     location: Location = tuple(part for part in error["loc"] if part != "[key]")
     written = _as_written(document.content, location)
     names = [part for part in written if isinstance(part, str)]
     if error["type"] == "extra_forbidden":
-        keys = _keys_at(location[:-1])
+        keys = _keys_at(kind, location[:-1])
         advice = did_you_mean(names[-1], keys) or f"The keys here are: {', '.join(keys)}."
         return InputError(document.where(*written, key=True), f"unknown key {names[-1]}", advice)
     if error["type"] == "missing":
@@ -110,11 +148,10 @@ def _as_written(content: Any, location: Location) -> Location:
     return tuple(written)
 
 
-def _keys_at(location: Location) -> list[str]:
-    section: Any = Config
+def _keys_at(section: Any, location: Location) -> list[str]:
     for part in location:
-        if isinstance(part, str):
+        if part in section.model_fields:
             section = section.model_fields[part].annotation
             while not (isinstance(section, type) and issubclass(section, BaseModel)):
-                section = typing.get_args(section)[0]
+                section = typing.get_args(section)[typing.get_origin(section) is dict]
     return list(section.model_fields)

@@ -1,7 +1,8 @@
 """What an effect's code comes to at each record, as a term of the logarithm or logit of its parameter."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,25 +17,35 @@ _STEP = 1e-3
 """Of a coefficient's initial value."""
 
 
+def term_of(
+    lines: Sequence[str], factor: str, additive: bool, coefficients: Sequence[float], columns: Mapping[str, Floats]
+) -> Floats | None:
+    """The THETAs in the lines count from 1. None if the code needs more than the columns, or fails on some row."""
+    try:
+        filled = [re.sub(r"THETA\((\d+)\)", lambda at: literal(coefficients[int(at[1]) - 1]), line) for line in lines]
+        code = read_snippet(filled, Path())
+        values = run_on_data(code, columns, set(syntax.assigned(code)))[factor]
+    except (KeyError, IndexError):
+        return None
+    with np.errstate(all="ignore"):
+        values = values if additive else np.log(values)
+    return values if np.isfinite(values).all() else None
+
+
+def slopes_of(term: Callable[[list[float]], Floats | None], at: Sequence[float], steps: Floats) -> Floats | None:
+    """[row, coefficient]"""
+    terms = [term((row + at).tolist()) for row in (0 * steps, *np.diag(steps))]
+    ends = [each for each in terms if each is not None]
+    return (np.column_stack(ends[1:]) - ends[0][:, None]) / steps if len(ends) == len(terms) else None
+
+
 class Features:
     def __init__(self, columns: Mapping[str, Floats]) -> None:
         self._columns = columns
         self._slopes: dict[object, Floats | None] = {}
 
     def term(self, effect: Effect, coefficients: Sequence[float]) -> Floats | None:
-        """None if the code needs more than the data, or has no value on some record."""
-        lines = [
-            re.sub(r"THETA\((\d+)\)", lambda match: literal(coefficients[int(match[1])]), line)
-            for line in effect.definition(0)
-        ]
-        try:
-            code = read_snippet(lines, Path())
-            values = run_on_data(code, self._columns, set(syntax.assigned(code)))[effect.factor]
-        except (KeyError, IndexError):
-            return None
-        with np.errstate(all="ignore"):
-            values = values if effect.additive else np.log(values)
-        return values if np.isfinite(values).all() else None
+        return term_of(effect.definition(1), effect.factor, effect.additive, coefficients, self._columns)
 
     def slopes(self, effect: Effect) -> Floats | None:
         """[record, coefficient], at no effect. None unless all coefficients are estimated, and 0 means no effect."""
@@ -48,6 +59,4 @@ class Features:
 
     def slopes_at(self, effect: Effect, coefficients: Sequence[float]) -> Floats | None:
         steps = np.array([_STEP * theta.initial for theta in effect.thetas])
-        terms = [self.term(effect, (row + coefficients).tolist()) for row in (0 * steps, *np.diag(steps))]
-        ends = [each for each in terms if each is not None]
-        return (np.column_stack(ends[1:]) - ends[0][:, None]) / steps if len(ends) == len(terms) else None
+        return slopes_of(partial(self.term, effect), coefficients, steps)

@@ -20,10 +20,13 @@ class FitData:
     notes: list[str]
 
 
-def prepare_data(model: Model, covariates: Collection[str], missing: float) -> FitData:
-    """A gap takes its subject's value if the subject has just one, and otherwise the missing code."""
+def prepare_data(model: Model, covariates: Collection[str], missing: float, original: str | None = None) -> FitData:
+    """A gap takes its subject's value if the subject has just one, and otherwise the missing code.
+
+    `original` is a text to read in the place of the data file.
+    """
     spec = model.data
-    original = read_data_text(spec)
+    original = original or read_data_text(spec)
     notes = check_header(spec, original, covariates)
     dataset = read_dataset(spec, original, covariates)
     fills = {}

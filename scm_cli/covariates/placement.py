@@ -31,6 +31,12 @@ class Slot:
     extends: Assignment | None = None
     """A MU may be set only once, so effects on one are added to the statement that sets it."""
 
+    def subject(self, parameter: str) -> str:
+        """What the effects multiply, or on a logit whose odds they do."""
+        own = self.variable == f"TV{parameter}" or self.variable.startswith("MU_")
+        name = parameter if own else self.variable
+        return f"exp({name})" if self.scale == "log" and not self.in_mu else name
+
 
 def marker(parameter: str, variable: str | None = None) -> str:
     """The comment that says where the effects go, for a model in which that is not clear."""

@@ -170,7 +170,7 @@ def _without_correlated(
     names = list(dict.fromkeys(request.covariate for request in requests))
     if not names:
         return requests
-    table = correlations([covariates[name] for name in names]).to_dict()
+    table = correlations({name: covariates[name].features for name in names}).to_dict()
     staying: dict[str, list[str]] = {request.parameter: [] for request in requests}
     dropped: dict[tuple[str, str], list[str]] = {}
     kept = []

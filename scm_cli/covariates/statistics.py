@@ -1,5 +1,6 @@
 """What the data say of a covariate. Every subject counts once, however many records it has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,6 +42,11 @@ class Covariate:
     @property
     def is_constant(self) -> bool:
         return self.minimum == self.maximum or len(self.levels) == 1
+
+    @property
+    def by_subject(self) -> "pd.Series[float]":
+        """The median; or the level with most of the subject's records."""
+        return self.features.idxmax(axis=1).astype(float) if self.kind == "categorical" else self.features.iloc[:, 0]
 
     @property
     def other_levels(self) -> list[Level]:
@@ -96,9 +102,9 @@ def describe(
     )
 
 
-def correlations(covariates: list[Covariate]) -> pd.DataFrame:
+def correlations(features: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Pearson's |r| between each two, over the subjects who have both; the largest, where there are levels."""
-    table = pd.concat({covariate.name: covariate.features for covariate in covariates}, axis=1).corr().abs()
+    table = pd.concat(features, axis=1).corr().abs()
     return table.groupby(level=0).max().T.groupby(level=0).max().fillna(0)
 
 

@@ -1,4 +1,4 @@
-"""A model at given estimates, without fitting it: each subject's slopes and curvature, and conditional draws."""
+"""A model at given estimates, without fitting it: slopes and curvature, predictions, and conditional draws."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,13 +7,14 @@ import numpy as np
 
 from scm_cli.arrays import Floats, Ints
 from scm_cli.estimator.coordinates import Coordinates
+from scm_cli.estimator.items import Items
 from scm_cli.estimator.kernel.assembler import host_lanes
 from scm_cli.estimator.model.records import Records
 from scm_cli.estimator.model.translate import Translation
 from scm_cli.estimator.objective import Objective
 from scm_cli.estimator.sampling import sample
 from scm_cli.estimator.settings import read_plan
-from scm_cli.estimator.steps import program_for
+from scm_cli.estimator.steps import StepResult, program_for, table_state
 from scm_cli.nonmem.dataset import Dataset
 from scm_cli.nonmem.model import Model, Parameters
 
@@ -47,6 +48,7 @@ class Neighbourhood:
         )
         self._point = self._objective.evaluate(at, etas[:, self._active] if usable and etas is not None else None)
         self.ofv = self._point.ofv
+        self._translation, self._step = translation, step
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Of each subject's OFV by the estimated THETAs: [subject, THETA] and [subject, THETA, THETA]."""
@@ -60,6 +62,15 @@ class Neighbourhood:
             rows.append((objective.scores(objective.evaluate(moved, point))[:, self.thetas] - slopes) / step)
         curvature = np.stack(rows, axis=1)
         return slopes, (curvature + curvature.transpose(0, 2, 1)) / 2
+
+    def predictions(self) -> dict[str, Floats]:
+        """PRED, IPRED and CWRES at each record; NaN where there is no residual."""
+        result = StepResult(self._step, self._objective, np.zeros(0, bool), self._point)
+        state = table_state(self._translation, replace(result, step=replace(self._step, posthoc=True)))
+        residuals = Items(Translation(self._translation.model, self._translation.records), state, ()).residuals
+        names = {"PRED": "PRED", "IPRED": "CIPRED", "CWRES": "CWRES"}
+        found = {name: residuals.item(item, state.interaction, cholesky=False) for name, item in names.items()}
+        return {name: np.where(residuals.counted, values, np.nan) for name, values in found.items()}
 
     def draws(self, count: int, seed: int) -> Floats:
         """[subject, draw, ETA]"""

@@ -46,6 +46,8 @@ class Objective:
         self.penalty = Penalty(prior)
         self.noise = noise(program)
         self.evaluations = 0
+        self.explored_before = False
+        """Whether the modes come from a like model's fit, which has already looked for others."""
         self._observations = np.add.reduceat(translation.observed, self.records.dataset.starts, dtype=int)
 
     @property
@@ -94,7 +96,7 @@ class Objective:
         for best, settings in zip(point.modes, self.mixture.settings, strict=True):
             several = False
             for count, start in enumerate(starts):
-                if count > _FIRST_STARTS and not several:
+                if count > (0 if self.explored_before else _FIRST_STARTS) and not several:
                     break
                 other = conditional.modes(parameters, settings, np.repeat(start, self.records.subjects, axis=0))
                 noise = 100 * self.noise * np.abs(np.nan_to_num(best.density, posinf=0))

@@ -46,7 +46,7 @@ class Residuals:
         self, translation: Translation, parameters: Parameters, counted: Bools, at_zero: Expansion, at_mode: Expansion
     ) -> None:
         """`counted` marks the observations that have residuals."""
-        self._translation, self._counted, self._zero, self._mode = translation, counted, at_zero, at_mode
+        self._translation, self.counted, self._zero, self._mode = translation, counted, at_zero, at_mode
         self._data = translation.records.dataset
         self._omega = parameters.omega[np.ix_(*[translation.active_etas] * 2)]
         self._sigma = parameters.sigma
@@ -61,7 +61,7 @@ class Residuals:
             prediction = prediction - (around.prediction[:, 1:] * around.etas[self._data.subject]).sum(axis=1)
         if name == family[0]:
             return prediction
-        residual = np.where(self._counted, self._data.get("DV") - prediction, 0)
+        residual = np.where(self.counted, self._data.get("DV") - prediction, 0)
         if name == family[1]:
             return residual
         loadings = around.loadings.copy()
@@ -87,13 +87,13 @@ class Residuals:
     def epsilon_shrinkage(self, interaction: bool) -> Floats:
         """In per cent, for each EPS: how far the individual weighted residuals that it acts on fall short of SD 1."""
         weighted = self.item("CIWRESI" if interaction else "CIWRES", interaction, cholesky=True)
-        acting = (self._mode.loadings[:, :, 0] != 0) & self._counted[:, None]
+        acting = (self._mode.loadings[:, :, 0] != 0) & self.counted[:, None]
         squares = (weighted**2) @ acting / np.maximum(acting.sum(axis=0), 1)
         return np.asarray(100 * (1 - np.sqrt(squares)))
 
     @cached_property
     def _by_subject(self) -> list[Ints]:
-        records = np.flatnonzero(self._counted)
+        records = np.flatnonzero(self.counted)
         parts = np.split(records, np.flatnonzero(np.diff(self._data.subject[records])) + 1)
         return [part for part in parts if len(part)]
 

@@ -10,7 +10,8 @@ from scm_cli.estimator.objective import Objective, Point
 from scm_cli.nonmem.model import Parameters
 
 LEAST_SAMPLES = 1024
-_PILOT_SAMPLES = 256
+"""For an OFV."""
+_SAMPLES_A_DRAW = 20
 _WIDTHS = np.array([1.1] * 7 + [2.5])
 """Proposals take these multiples of the conditional standard deviation in turn; the wide one covers the tails."""
 
@@ -29,13 +30,13 @@ class Sample:
 def sample(objective: Objective, point: Point, samples: int, seed: int, draws: int = 0) -> Sample:
     """With `$MIX`, the OFV is that of the mixture and the rest is of each subject's most probable subpopulation."""
     conditional, random = objective.conditional, np.random.default_rng(seed)
+    count = max(samples and max(samples, LEAST_SAMPLES), _SAMPLES_A_DRAW * draws, 256)
     parts = []
     for modes, settings in zip(point.modes, objective.mixture.settings, strict=True):
         mean, covariance = conditional.etas(modes), conditional.covariances(modes)
-        pilot = _weigh(conditional, point.parameters, settings, mean, covariance, _PILOT_SAMPLES, 0, random)
+        pilot = _weigh(conditional, point.parameters, settings, mean, covariance, min(count // 4, 256), 0, random)
         # Half of the old covariance stays, in case a few samples carried all the weight.
         covariance = (covariance + pilot.covariance) / 2
-        count = max(samples, LEAST_SAMPLES, 20 * draws)
         parts.append(_weigh(conditional, point.parameters, settings, pilot.mean, covariance, count, draws, random))
     ofv, weights = objective.mixture.combine(point.parameters, np.array([part.ofv for part in parts]))
     best = np.argmax(weights, axis=0), np.arange(len(ofv))

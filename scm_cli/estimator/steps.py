@@ -81,6 +81,7 @@ def run_step(
     objective = Objective(
         translation, program_for(translation, step), coordinates.estimated, coordinates.positive, prior
     )
+    objective.explored_before = etas is not None
     began = time.perf_counter()
     searching = step.limits.evaluations > 0
     point = objective.evaluate(coordinates.parameters(coordinates.start) if searching else start, etas)

@@ -35,6 +35,8 @@ class Individuals:
     etas: Floats
     covariances: Floats
     ofv: Floats
+    centred: bool
+    """False after an EM step, which writes PHI, the ETA plus its MU."""
 
 
 def read_run(listing_path: Path, ext_path: Path | None = None) -> RunResult:
@@ -73,7 +75,15 @@ def read_individuals(path: Path) -> Individuals:
     covariances, (rows, columns) = np.zeros((len(values), size, size)), np.tril_indices(size)
     if triangles.shape[1] == len(rows):
         covariances[:, rows, columns] = covariances[:, columns, rows] = triangles
-    return Individuals(values[:, etas], covariances, values[:, -1])
+    return Individuals(values[:, etas], covariances, values[:, -1], not any("PHI(" in each for each in table.labels))
+
+
+def read_covariance(path: Path) -> dict[str, dict[str, float]]:
+    table = tables.last_of_first_problem(tables.read_tables(path))
+    if table is None or len(values := table.values()[:, 1:]) != len(table.labels) - 1:
+        raise InputError(path, "found no covariance matrix", "Give a finished run's .cov.")
+    labels = table.labels[1:]
+    return {label: dict(zip(labels, row, strict=True)) for label, row in zip(labels, values.tolist(), strict=True)}
 
 
 def read_draws(path: Path) -> Floats:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from scm_cli.covariates.candidate import Renderer
 from scm_cli.files import write_text
+from scm_cli.nonmem.labels import theta_comments
 from scm_cli.nonmem.model import Model, triangle_labels
 from scm_cli.relations import Relations
 from scm_cli.report.psn_log import state_after, term
@@ -71,9 +72,9 @@ def _runs(steps: Sequence[Step]) -> Iterator[tuple[int, str, str, Relations]]:
 
 def _theta_labels(model: Model) -> dict[str, str]:
     """The comment on each THETA's line, unless another has the same or a spreadsheet could take it for a formula."""
-    comment = re.compile(r"[^;\r\n]*;[ \t]*([A-Za-z0-9\[][ -:<-~]*)")
-    found = [comment.match(model.control.text, theta.span[1]) for theta in model.thetas]
-    texts = [match[1].strip() if match else "" for match in found]
+    texts = [
+        match[0].strip() if (match := re.match(r"[\w\[][ -~]*", each, re.A)) else "" for each in theta_comments(model)
+    ]
     return {
         f"THETA{number}": text if text and texts.count(text) == 1 and text not in _DIAGNOSTICS else f"THETA{number}"
         for number, text in enumerate(texts, 1)

@@ -1,9 +1,8 @@
-"""`results.json` and `steps.csv`."""
+"""`results.json`, `steps.csv` and `subjects.csv`."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,169 +10,141 @@ import pandas as pd
 
 from scm_cli import __version__
 from scm_cli.config.schema import Config
-from scm_cli.covariates.candidate import Renderer
 from scm_cli.covariates.statistics import Covariate
+from scm_cli.errors import InputError
 from scm_cli.files import write_text
-from scm_cli.relations import Relation
+from scm_cli.nonmem.dataset import Dataset
+from scm_cli.nonmem.results import read_covariance
+from scm_cli.relations import TIERS
+from scm_cli.report.decisions import TRIAL_COLUMNS, level_code, relation_fields, step_fields
+from scm_cli.report.record import SearchRecord, doubts
 from scm_cli.runs.attempts import Attempt
-from scm_cli.runs.engines import Engine
 from scm_cli.runs.fitter import ModelFitter
-from scm_cli.runs.folder import FORMAT_VERSION, RESULTS, STEPS
-from scm_cli.search import stepwise
-from scm_cli.search.significance import critical_drop
-from scm_cli.search.steps import Step, Trial
+from scm_cli.runs.folder import FORMAT_VERSION, PROGRESS, RESULTS, STEPS, SUBJECTS
+from scm_cli.runs.jobs import STEM
+from scm_cli.search.steps import Step
+from scm_cli.spreadsheet import write_csv
 
 _STEP_COLUMNS = ["step", "tier", "direction", "retest", "for_table", "parent_ofv"]
-_TRIAL_COLUMNS = [
-    *["parameter", "covariate", "level", "form", "against", "ofv", "delta_ofv", "df", "p_value", "log10_p"],
-    *["predicted_gain", "screening_p"],
-    *["status", "decision", "reason", "folder"],
-]
+_NOT_SETTINGS = {"model", "covariates", "scope", "engine", "executor", "templates", "extra_files", "out", "expect"}
 
 
-@dataclass(frozen=True)
-class SearchRecord:
-    config: Config
-    engine: Engine
-    renderer: Renderer
-    covariates: Mapping[str, Covariate]
-    notes: list[str]
-    fitter: ModelFitter
-    path: stepwise.Path
-    final: Attempt
+def setting_of(record: SearchRecord, dataset: Dataset) -> dict[str, Any]:
+    """What is known before the first step."""
+    config, model = record.config, record.renderer.model
+    thresholds = {
+        tier: dict(zip(("p_forward", "p_backward", "p_stash"), config.thresholds(tier), strict=True))
+        for tier in TIERS[1:]
+    }
+    return {
+        "model": {
+            "name": model.control.path.name,
+            "text": model.control.text,
+            "subjects": len(dataset.starts),
+            "observations": int(((dataset.evid == 0) & (dataset.get("MDV") == 0)).sum()),
+        },
+        "settings": config.model_dump(mode="json", exclude={*_NOT_SETTINGS, *thresholds["structural"]}) | thresholds,
+        "covariates": [_covariate(each, config) for each in record.covariates.values()],
+        "scope": [
+            relation_fields(relation)
+            | {"tier": relation.tier, "df": relation.df, "scale": effect.scale, "factor": effect.factor}
+            | {"acts_on": effect.slot.subject(relation.parameter), "code": effect.definition(1)}
+            for relation, effect in record.renderer.effects.items()
+        ],
+    }
 
 
-def summarise(record: SearchRecord, out: Path) -> dict[str, Any]:
+def standing_of(record: SearchRecord, out: Path) -> dict[str, Any]:
+    """The model that the search has reached, and what it has cost."""
     models, final = record.fitter.models, record.final
     attempts = [attempt for model in models.values() for attempt in model.attempts]
+    base, shown = models[frozenset()].best, _estimated(record)
     return {
         "format_version": FORMAT_VERSION,
         "scmplus_version": __version__,
         "engine": record.engine.name,
         "engine_version": next((each.result.listing.version for each in attempts if each.result), None),
         "method": record.config.method,
-        "base_ofv": models[frozenset()].best.ofv,
+        "base_ofv": base.ofv,
         "final_ofv": record.path.final_ofv,
         "models_run": len(models),
         "refits": len(attempts) - len(models),
         "function_evaluations": sum(attempt.evaluations for attempt in attempts),
-        "warnings": [*record.notes, *_warnings(record)],
-        "final_relations": list(_final_relations(record)),
+        "warnings": [*record.notes, *doubts(record)],
+        "notes": record.notes,
+        "final_relations": list(_final_relations(record, shown)),
+        "base_folder": _folder(base, out),
         "final_fit": {
             "ofv": final.ofv,
             "status": final.status,
             "covariance_status": final.result.listing.covariance_status if final.result else None,
+            "estimation": shown.result.listing.method if shown.result else None,
+            "folder": _folder(shown, out),
         },
-        "covariates": [_covariate(each, record.config) for each in record.covariates.values()],
-        "steps": [_step(step, record.fitter, out) for step in record.path.steps],
     }
 
 
-def write_results(results: dict[str, Any], out: Path) -> None:
+def steps_table(results: Mapping[str, Any]) -> pd.DataFrame:
     rows = [
-        {"step": number, **step, **trial}
+        [number, *(step[key] for key in _STEP_COLUMNS[1:]), *(trial[key] for key in TRIAL_COLUMNS)]
         for number, step in enumerate(results["steps"], 1)
         for trial in step["candidates"]
     ]
-    table = pd.DataFrame(rows, columns=_STEP_COLUMNS + _TRIAL_COLUMNS, dtype=object)
-    write_text(out / STEPS, table.to_csv(index=False, lineterminator="\n"))
+    return pd.DataFrame(rows, columns=_STEP_COLUMNS + TRIAL_COLUMNS, dtype=object)
+
+
+def write_results(results: dict[str, Any], out: Path) -> None:
+    write_csv(out / STEPS, steps_table(results))
     write_text(out / RESULTS, json.dumps(results, indent=2, allow_nan=False) + "\n")
+    (out / PROGRESS).unlink(missing_ok=True)
 
 
-def decision(step: Step, trial: Trial) -> str:
-    if trial is step.selected:
-        return "changed" if trial.simpler else "added" if step.direction == "forward" else "removed"
-    if trial.relation in step.stashed:
-        return "stashed"
-    if step.criterion.passes(trial) and (trial.outcome.sound or step.direction == "forward"):
-        return "significant"
-    return "not significant" if trial.outcome.sound else "undecided"
+def write_subjects(covariates: Mapping[str, Covariate], dataset: Dataset, out: Path) -> None:
+    ids = pd.Series(dataset.get("ID")[dataset.starts])
+    write_csv(out / SUBJECTS, pd.DataFrame({"ID": ids} | {name: each.by_subject for name, each in covariates.items()}))
 
 
-def reason(step: Step, trial: Trial) -> str:
-    """Why the trial was decided as it was."""
-    if trial.gain is None:
-        return f"no OFV ({trial.outcome.status})"
-    passes, forward = step.criterion.passes(trial), step.direction == "forward"
-    goal = f"{'above' if passes else 'short of'} {step.criterion.goal(trial.df):.2f}"
-    test = f"gains {trial.gain:.2f} on {trial.df} df, {goal}"
-    if trial is step.selected:
-        return f"{test}; the {'strongest' if forward else 'weakest'} of the step"
-    if step.selected and passes == forward:
-        return f"{test}; {step.selected.relation} is {'stronger' if forward else 'weaker'}"
-    return test if trial.outcome.sound else f"{test}, but the fit is not sound ({trial.outcome.status})"
+def _folder(attempt: Attempt, out: Path) -> str:
+    return attempt.folder.relative_to(out).as_posix()
 
 
-def _code(value: float | None) -> float | None:
-    return int(value) if value is not None and value.is_integer() else value
+def step_entry(step: Step, fitter: ModelFitter, out: Path, unfitted: bool = True) -> dict[str, Any]:
+    """With where its fits are, and the coefficients of each relation in the one of the two models that has it."""
+    entry = step_fields(step, unfitted)
+    for trial, candidate in zip(step.trials, entry["candidates"], strict=False):
+        having = fitter.estimates(fitter.models[trial.model if step.direction == "forward" else step.parent])
+        candidate["folder"] = _folder(fitter.models[trial.model].best, out)
+        candidate["estimates"] = list(having.coefficients[trial.relation]) if having else None
+    return {"parent_folder": _folder(fitter.models[step.parent].best, out), **entry}
 
 
-def _relation(relation: Relation) -> dict[str, Any]:
-    return {
-        "parameter": relation.parameter,
-        "covariate": relation.covariate,
-        "level": _code(relation.level),
-        "form": relation.form,
-    }
-
-
-def _step(step: Step, fitter: ModelFitter, out: Path) -> dict[str, Any]:
-    candidates = [
-        {
-            **_relation(trial.relation),
-            "ofv": trial.outcome.ofv,
-            "delta_ofv": None if trial.outcome.ofv is None else trial.outcome.ofv - step.parent_ofv,
-            "against": trial.simpler.form if trial.simpler else None,
-            "df": trial.df,
-            "p_value": None if trial.log_p is None else math.exp(trial.log_p),
-            "log10_p": None if trial.log_p is None else trial.log_p / math.log(10),
-            "predicted_gain": None if trial.simpler else step.predicted.get(trial.relation),
-            "screening_p": step.screening_p,
-            "status": trial.outcome.status,
-            "decision": decision(step, trial),
-            "reason": reason(step, trial),
-            "folder": fitter.models[trial.model].best.folder.relative_to(out).as_posix(),
-        }
-        for trial in step.trials
-    ]
-    for relation in step.unfitted:
-        gain, goal = step.predicted[relation], step.criterion.goal(relation.df)
-        why = f"predicted to gain {gain:.2f}, where {goal:.2f} is needed, and so could not be this step's choice"
-        known = {
-            "df": relation.df,
-            "predicted_gain": gain,
-            "status": "not-fitted",
-            "decision": "screened out",
-            "reason": why,
-        }
-        candidates.append(dict.fromkeys(_TRIAL_COLUMNS) | _relation(relation) | known)
-    return {
-        "tier": step.tier,
-        "direction": step.direction,
-        "retest": step.retest,
-        "for_table": step.for_table,
-        "alpha": step.criterion.alpha,
-        "parent_ofv": step.parent_ofv,
-        "selected": _relation(step.selected.relation) if step.selected else None,
-        "candidates": candidates,
-    }
-
-
-def _final_relations(record: SearchRecord) -> Iterator[dict[str, Any]]:
-    searched = record.fitter.models[record.path.final].best
+def _estimated(record: SearchRecord) -> Attempt:
+    """The final model's refit, unless that went wrong."""
     refitted = record.final.ofv is not None and record.final.ofv < record.path.final_ofv + record.fitter.noise
-    result = (record.final if refitted else searched).result
-    assert result
+    return record.final if refitted else record.fitter.models[record.path.final].best
+
+
+def _final_relations(record: SearchRecord, fit: Attempt) -> Iterator[dict[str, Any]]:
+    assert fit.result
+    covariance = None
+    with suppress(InputError):
+        covariance = read_covariance(fit.folder / f"{STEM}.cov") if fit.result.standard_errors else None
     for relation, numbers in record.renderer.theta_numbers(record.path.final).items():
+        labels = [f"THETA{number}" for number in numbers]
+        errors = [fit.result.standard_errors.get(label) for label in labels]
+        block = [[errors[0] ** 2]] if len(errors) == 1 and errors[0] else None
+        if len(labels) > 1 and covariance and covariance.keys() >= {*labels}:
+            block = [[covariance[row][column] for column in labels] for row in labels]
         yield {
-            **_relation(relation),
+            **relation_fields(relation),
             "tier": relation.tier,
             "scale": record.renderer.effects[relation].scale,
-            "estimates": [result.estimates[f"THETA{number}"] for number in numbers],
-            "standard_errors": [result.standard_errors.get(f"THETA{number}") for number in numbers],
+            "estimates": [fit.result.estimates[label] for label in labels],
+            "standard_errors": errors,
+            "covariance": block,
             "fixed": relation.df == 0,
             "thetas": list(numbers),
-            "reference": _code(record.covariates[relation.covariate].reference),
+            "reference": level_code(record.covariates[relation.covariate].reference),
         }
 
 
@@ -184,36 +155,8 @@ def _covariate(covariate: Covariate, config: Config) -> dict[str, Any]:
         "label": config.covariates.labels.get(covariate.name),
         "unit": config.covariates.units.get(covariate.name),
         "levels": [
-            {"level": _code(level.code), "codes": list(map(_code, level.codes)), "subjects": level.subjects}
+            {"level": level_code(level.code), "codes": list(map(level_code, level.codes)), "subjects": level.subjects}
+            | {"names": [config.covariates.levels.get(covariate.name, {}).get(code) for code in level.codes]}
             for level in covariate.levels
         ],
     }
-
-
-def _warnings(record: SearchRecord) -> Iterator[str]:
-    path, final = record.path, record.final
-    if not (base := record.fitter.models[frozenset()].outcome).sound:
-        yield f"the base model did not converge ({base.status}), so every drop from it may be too large"
-    for number, step in enumerate(path.steps, 1):
-        if step.stuck_at is not None:
-            yield f"the parent of step {number} was stuck at {step.stuck_at:.2f}, and refitted to {step.parent_ofv:.2f}"
-        if (best := record.fitter.models[step.parent].best.ofv or 0) < step.parent_ofv - record.fitter.noise:
-            yield f"the parent of step {number} was later refitted to the OFV {best:.2f}, below the one shown there"
-        for trial in step.trials if step.for_table else ():
-            if trial.gain is not None and trial.gain > critical_drop(
-                record.config.thresholds(step.tier)[1], max(trial.df, 1)
-            ):
-                yield f"{trial.relation} is not in the final model, but would lower its OFV by {trial.gain:.2f}"
-        if bad := [f"{each.relation} ({each.outcome.status})" for each in step.trials if not each.outcome.sound]:
-            yield f"step {number} has no sound fit for {', '.join(bad)}"
-    if final.ofv is None:
-        yield f"final/model.mod gave no OFV ({final.status}): {final.message}"
-    elif abs(final.ofv - path.final_ofv) > record.fitter.noise:
-        yield f"final/model.mod has the OFV {final.ofv:.3f} when refitted, but had {path.final_ofv:.3f} in the search"
-    if final.result and final.result.listing.covariance_status not in ("successful", "not-requested"):
-        yield f"the covariance step of final/model.mod ended as {final.result.listing.covariance_status}"
-    coefficients = record.fitter.estimates(record.fitter.models[path.final])
-    for relation, values in coefficients.coefficients.items() if coefficients else ():
-        for theta, value in zip(record.renderer.effects[relation].thetas, values, strict=True):
-            if theta.on_bound(value):
-                yield f"the coefficient of {relation} is on its bound ({value:g}); another form may suit it better"

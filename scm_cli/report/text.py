@@ -8,8 +8,10 @@ from typing import Any
 from scm_cli.covariates.candidate import Renderer
 from scm_cli.covariates.statistics import Covariate
 from scm_cli.relations import TIERS, Relation
+from scm_cli.report.decisions import decision
 from scm_cli.report.layout import number, table
-from scm_cli.report.results import decision
+from scm_cli.report.search.entries import name_of
+from scm_cli.search.cost import expected_fits
 from scm_cli.search.steps import Step, Trial
 
 _PREDICTED_ROWS = 3
@@ -65,10 +67,9 @@ def step_table(index: int, step: Step) -> str:
 def final_summary(results: Mapping[str, Any]) -> str:
     rows = []
     for each in results["final_relations"]:
-        relation = Relation(each["parameter"], each["covariate"], each["level"], each["form"], each["tier"], 0)
         for index, (value, error) in enumerate(zip(each["estimates"], each["standard_errors"], strict=True)):
-            form = relation.form + ("" if each["scale"] == "factor" else f", in the {each['scale']}")
-            names = [""] * 3 if index else [str(relation), relation.tier, form]
+            form = each["form"] + ("" if each["scale"] == "factor" else f", in the {each['scale']}")
+            names = [""] * 3 if index else [name_of(each), each["tier"], form]
             rows.append([*names, number(value, ".4g"), "fixed" if each["fixed"] else number(error, ".3g")])
     refits = f", with {results['refits']} further attempts" if results["refits"] else ""
     return "\n".join(
@@ -114,6 +115,18 @@ def code_listing(renderer: Renderer) -> str:
         place = f"{'at' if slot.extends else 'below'} {renderer.model.control.where(slot.offset)}"
         parts.append("\n  ".join([f"{relation} ({relation.form}), {place}", *lines]))
     return "\n".join(parts)
+
+
+def cost_forecast(scope: Sequence[Relation], method: str, p_forward: float) -> str:
+    rows = [
+        [
+            name + " (chosen)" * (name == method),
+            *(str(expected_fits(scope, name, p_forward, share)) for share in (0, 1 / 6)),
+        ]
+        for name in ("scm", "scm+", "cossac", "guided")
+    ]
+    header = ["Method", "If none has an effect", "If one in six has"]
+    return f"Relations: {scope_counts(scope)}\nAbout how many fits to expect:\n{table(header, rows, '<>>')}"
 
 
 def scope_counts(scope: Sequence[Relation]) -> str:

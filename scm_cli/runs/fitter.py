@@ -50,6 +50,7 @@ class ModelFitter:
         """For `$ESTIMATION`, in the models that are asked for from now on."""
         self.hints: dict[Relation, tuple[float, ...]] = {}
         """Where a relation's coefficients are to start, when it is added."""
+        self.use_hints = True
         self._running: dict[Path, Fitted] = {}
 
     def fit(self, models: Sequence[Relations], parent: Relations, again: bool = False) -> list[Outcome]:
@@ -79,9 +80,13 @@ class ModelFitter:
             self._renderer.split(model.relations, result.parameters) if result and model.best.ofv is not None else None
         )
 
+    def final_text(self, relations: Relations, data_name: str) -> str:
+        """The user's whole model with these relations."""
+        return self._renderer.render(relations, self.estimates(self.models[relations]), data_name, STEM, None)
+
     def fit_final(self, relations: Relations, data_name: str) -> Attempt:
-        """The user's whole model with these relations, in a folder that can be taken elsewhere."""
-        text = self._renderer.render(relations, self.estimates(self.models[relations]), data_name, STEM, None)
+        """In a folder that can be taken elsewhere."""
+        text = self.final_text(relations, data_name)
         data = {data_name: (self._folder.path / self._folder.data).read_bytes()}
         tables = tuple(files_written(self._renderer.model.control))
         attempt = self._bench.start(self._folder.path / FINAL, text, self.models[relations].best.folder, data, tables)
@@ -107,7 +112,9 @@ class ModelFitter:
             if done and (attempt := read_attempt(done)).is_verdict:
                 self._add(model, attempt, is_new=False)
                 continue
-            start = origin.estimates and self._hinted(origin.estimates, model.relations)
+            start = origin.estimates
+            if start and self.use_hints:
+                start = self._hinted(start, model.relations)
             if move != "first":
                 start = self.estimates(model) if move == "continue" else self._shaken(model)
             options = {name: value for name, value in self.options.items() if not (number and name in _CAPS)}

@@ -21,6 +21,7 @@ AUDIT = "audit.jsonl"
 MANIFEST, _JOURNAL, _LOCK = "scmplus.json", "journal.jsonl", "scmplus.lock"
 STATUS = "scmplus.status"
 RESULTS, STEPS, FINAL = "results.json", "steps.csv", "final"
+PROGRESS, SUBJECTS, PREDICTIONS, REPORT = "progress.jsonl", "subjects.csv", "predictions.csv", "report.html"
 LOG, SHORT_LOG, RAW_RESULTS = "scmlog.txt", "short_scmlog.txt", "raw_results.csv"
 
 
@@ -28,7 +29,11 @@ def digest(*texts: str) -> str:
     return checksum(encode("\0".join(texts)))
 
 
-def read_manifest(path: Path) -> dict[str, Any] | None:
+def seed_number(seed: str) -> int:
+    return int(digest(seed)[:8], 16)
+
+
+def read_manifest(path: Path, advice: str = "Choose another with --out.") -> dict[str, Any] | None:
     """None for a folder that is new or empty. Any other that is not a search's is refused."""
     if not path.exists() or (path.is_dir() and not (path / MANIFEST).exists() and _is_unused(path)):
         return None
@@ -36,7 +41,7 @@ def read_manifest(path: Path) -> dict[str, Any] | None:
         manifest: dict[str, Any] = json.loads((path / MANIFEST).read_bytes())
         newer = manifest["format_version"] > FORMAT_VERSION
     except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(path, "this exists and is not the folder of a search", "Choose another with --out.") from None
+        raise InputError(path, "this exists and is not the folder of a search", advice) from None
     if newer:
         raise InputError(path, "a later version of scmplus wrote this folder", "Upgrade, or choose another with --out.")
     return manifest
@@ -57,16 +62,16 @@ def append_line(path: Path, entry: object) -> None:
         file.write(json.dumps(entry).encode() + b"\n")
 
 
-def engine_of(path: Path, kind: str = "search") -> Engine | None:
+def engine_of(path: Path, kind: str = "search", advice: str = "Choose another with --out.") -> Engine | None:
     """The one that the folder was begun with, if it has been, and for this kind of work."""
-    if not (manifest := read_manifest(path)):
+    if not (manifest := read_manifest(path, advice)):
         return None
     if (found := manifest.get("kind", "search")) != kind:
-        raise InputError(path, f"this is the folder of a {found}", "Choose another with --out.")
+        raise InputError(path, f"this is the folder of a {found}", advice)
     return Engine(manifest["engine"], tuple(manifest["command"]))
 
 
-def claim_for_samples(path: Path, engine: Engine, inputs: str) -> None:
+def claim_for_samples(path: Path, engine: Engine, kind: str, inputs: str) -> None:
     """Samples from other `inputs` must neither be mixed with these nor lost."""
     earlier = read_manifest(path)
     if earlier and earlier["inputs"] != inputs:
@@ -74,7 +79,16 @@ def claim_for_samples(path: Path, engine: Engine, inputs: str) -> None:
             path, "these samples are of another model, data set or settings", "Choose another folder with --out."
         )
     if not earlier:
-        _write_manifest(path, _manifest(engine, kind="bootstrap", inputs=inputs))
+        _write_manifest(path, _manifest(engine, kind=kind, inputs=inputs))
+
+
+@contextmanager
+def claimed(path: Path, kind: str) -> Iterator[None]:
+    """For work that has no fits to keep, and writes its results anew each time."""
+    with locked(path):
+        _write_manifest(path, _manifest(Engine("builtin"), kind=kind))
+        yield
+        write_text(path / STATUS, json.dumps({"state": "finished", "task": kind}))
 
 
 def _manifest(engine: Engine, **more: str) -> dict[str, object]:
@@ -117,7 +131,7 @@ class RunFolder:
                 self._finished[entry["key"], entry["attempt"]] = entry["folder"]
 
     def _set_results_aside(self) -> None:
-        names = (RESULTS, STEPS, FINAL, LOG, SHORT_LOG, RAW_RESULTS)
+        names = (RESULTS, STEPS, FINAL, LOG, SHORT_LOG, RAW_RESULTS, PROGRESS, SUBJECTS, PREDICTIONS, REPORT, "report")
         if results := [self.path / name for name in names if (self.path / name).exists()]:
             self.moved_to = next(path for number in count(1) if not (path := self.path / f"earlier-{number}").exists())
             self.moved_to.mkdir()

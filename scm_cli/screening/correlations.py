@@ -9,6 +9,7 @@ from scipy.special import fdtrc
 from scm_cli.arrays import Floats
 from scm_cli.errors import InputError
 from scm_cli.nonmem import syntax
+from scm_cli.nonmem.labels import etas_in
 from scm_cli.nonmem.model import Model
 from scm_cli.nonmem.results import read_draws
 from scm_cli.relations import Relation, Relations
@@ -85,19 +86,9 @@ def f_test(response: Floats, design: Floats) -> float:
 
 def etas_of(model: Model, parameter: str) -> list[int]:
     """The places of the estimated ETAs on which the parameter depends."""
-    sources, numbers = syntax.sources(model.statements, parameter), set()
-    names = model.parameter_names["ETA"]
-    pending = [
-        each.value
-        for each in syntax.walk(model.statements)
-        if isinstance(each, syntax.Assignment) and each.target in sources
+    sources = syntax.sources(model.statements, parameter)
+    own = [
+        each for each in syntax.walk(model.statements) if isinstance(each, syntax.Assignment) and each.target in sources
     ]
-    while pending:
-        match pending.pop():
-            case syntax.Call("ETA", (syntax.Number(value),)):
-                numbers.add(int(value) - 1)
-            case syntax.Call("ETA", (syntax.Name(name),)) if name in names:
-                numbers.add(names.index(name))
-            case syntax.Call(_, operands) | syntax.Operation(_, operands):
-                pending += operands
+    numbers = {number for each in own for number in etas_in(model, each.value)}
     return sorted(numbers.intersection(np.flatnonzero(np.diag(model.initial.omega)).tolist()))

@@ -56,6 +56,10 @@ class Material:
         firsts = values[self.dataset.starts]
         return firsts if (firsts[self.dataset.subject] == values).all() else None
 
+    def predictions(self, relations: Relations) -> dict[str, Floats]:
+        with ESTIMATOR:
+            return self.neighbourhood(relations).predictions()
+
     def neighbourhood(
         self,
         relations: Relations,

@@ -25,6 +25,8 @@ _LEAST_NEW = 1e-6
 """Of a relation's information, the share that the model's other THETAs must leave for a prediction to be made."""
 
 Derivatives = tuple[Floats, Floats, list[int]]
+Quadratic = tuple[Floats | None, Floats]
+"""The OFV's slope by a relation's coefficients, if it is out, and their covariance, with the other THETAs free."""
 Loading = tuple[list[int], Floats]
 """For each of a relation's coefficients its probe, and [subject, coefficient] the multiples of them."""
 
@@ -48,15 +50,34 @@ class Scores:
 
     def predict(self, parent: Relations, relations: Sequence[Relation]) -> dict[Relation, float]:
         """Those of which nothing can be said are left out. The fitter is told where new coefficients should start."""
+        gains = {}
+        for relation, (slope, covariance) in self._quadratics(parent, relations).items():
+            if slope is None:
+                gains[relation] = self._wald(parent, relation, covariance)
+            else:
+                step = -covariance @ slope / 2
+                gains[relation] = float(-slope @ step / 2)
+                start = np.expm1(step.clip(-3, 3)) if self._is_share_more(relation) else step
+                self._material.fitter.hints[relation] = tuple(start.tolist())
+        return {relation: gain for relation, gain in gains.items() if math.isfinite(gain)}
+
+    def covariances(self, parent: Relations, relations: Sequence[Relation]) -> dict[Relation, Floats]:
+        """Of each one's coefficients, with the variances held: at their estimates if it is in, and else at 0."""
+        return {relation: covariance for relation, (_, covariance) in self._quadratics(parent, relations).items()}
+
+    def _quadratics(self, parent: Relations, relations: Sequence[Relation]) -> dict[Relation, Quadratic]:
         loadings = {each: loading for each in relations if each not in parent and (loading := self._loading(each))}
         with ESTIMATOR:
-            found = self._derivatives(parent)
-        if not found:
+            derivatives = self._derivatives(parent)
+        if not derivatives:
             return {}
-        slopes, curvature, thetas = found
-        own, total = len(thetas) - len(self._probes), curvature.sum(axis=0)
-        inverse = _inverse(total[:own, :own])
-        gains = {each: self._wald(parent, each, inverse, thetas) for each in relations if each in parent and each.df}
+        slopes, curvature, thetas = derivatives
+        own, found = len(thetas) - len(self._probes), dict[Relation, Quadratic]()
+        inverse, numbers = _inverse(curvature.sum(axis=0)[:own, :own]), self._material.renderer.theta_numbers(parent)
+        for relation in (each for each in relations if each in parent and each.df == len(numbers[each])):
+            inside = [thetas.index(number - 1) for number in numbers[relation]]
+            if np.linalg.eigvalsh(block := 2 * inverse[np.ix_(inside, inside)])[0] > 0:
+                found[relation] = None, block
         rest = inverse @ slopes[:, :own].sum(axis=0)
         alike: dict[tuple[int, ...], list[Relation]] = {}
         for relation, (probes, _) in loadings.items():
@@ -69,29 +90,21 @@ class Scores:
             slope = np.einsum("rks,sk->rk", multiples, slopes[:, places]) - cross @ rest
             information = alone - cross @ inverse @ cross.transpose(0, 2, 1)
             known = np.linalg.eigvalsh(information - _LEAST_NEW * np.abs(alone) * np.eye(len(places)))[:, 0] > 0
-            steps = -np.linalg.solve(information[known], slope[known, :, None])[:, :, 0]
-            for relation, step, gain in zip(
-                compress(group, known), steps, -(slope[known] * steps).sum(axis=1) / 2, strict=True
-            ):
-                gains[relation] = float(gain)
-                start = np.expm1(step.clip(-3, 3)) if self._is_share_more(relation) else step
-                self._material.fitter.hints[relation] = tuple(start.tolist())
-        return {relation: gain for relation, gain in gains.items() if math.isfinite(gain)}
+            pairs = zip(slope[known], 2 * np.linalg.inv(information[known]), strict=True)
+            found |= zip(compress(group, known), pairs, strict=True)
+        return found
 
     def _is_share_more(self, relation: Relation) -> bool:
         """Whether its factor is 1 + THETA, whose logarithm is what the OFV is nearly quadratic in."""
         return relation.form == CATEGORICAL and not self._material.renderer.effects[relation].additive
 
-    def _wald(self, parent: Relations, relation: Relation, inverse: Floats, thetas: list[int]) -> float:
-        numbers = self._material.renderer.theta_numbers(parent)[relation]
+    def _wald(self, parent: Relations, relation: Relation, covariance: Floats) -> float:
         if self._material.features.slopes(self._material.renderer.effects[relation]) is None:
             return math.nan
-        places = [thetas.index(number - 1) for number in numbers]
         values = np.array(self._material.estimates(parent).coefficients[relation])
         if self._is_share_more(relation):
             values = np.log(np.maximum(1 + values, 1e-300)) * (1 + values)
-        variance = 2 * inverse[np.ix_(places, places)]
-        return float(values @ np.linalg.solve(variance, values)) if np.linalg.eigvalsh(variance)[0] > 0 else math.nan
+        return float(values @ np.linalg.solve(covariance, values))
 
     def _loading(self, relation: Relation) -> Loading | None:
         if relation not in self._loadings:

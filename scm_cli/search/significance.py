@@ -3,6 +3,9 @@
 import math
 from functools import cache
 
+Z_95 = 1.959963984540054
+"""Standard errors on each side of a 95% confidence interval."""
+
 
 def log_p_value(drop: float, df: int) -> float:
     """The logarithm of the upper tail of chi-square.

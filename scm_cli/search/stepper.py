@@ -26,9 +26,15 @@ class Fitter(Protocol):
 
 
 class Stepper:
-    def __init__(self, fitter: Fitter, predict: Screen | None = None, least_round: int = 1) -> None:
+    def __init__(
+        self,
+        fitter: Fitter,
+        predict: Screen | None = None,
+        least_round: int = 1,
+        on_stuck: Callable[[], None] = lambda: None,
+    ) -> None:
         """With `predict`, which gives gains, a step fits only what could be chosen, but `least_round` at a time."""
-        self._fitter, self._predict, self._least_round = fitter, predict, least_round
+        self._fitter, self._predict, self._least_round, self._on_stuck = fitter, predict, least_round, on_stuck
         self.model: Relations = frozenset()
         self.ofv = 0.0
         self._gains: dict[Relation, float] = {}
@@ -58,6 +64,7 @@ class Stepper:
             # The trials started from the same wrong place.
             self.ofv = ofv
             self._net.distrust()
+            self._on_stuck()
             trials, predicted = self._screened(moves, criterion, forward, again=True)
         self._gains |= {trial.relation: trial.gain for trial in trials if trial.gain is not None}
         selected = best_addition(trials, criterion) if forward else best_removal(trials, criterion)

@@ -6,6 +6,7 @@ from typing import Any
 from scm_cli.config.load import LoadedConfig
 from scm_cli.errors import InputError, did_you_mean
 from scm_cli.relations import Relation
+from scm_cli.report.search.entries import name_of
 
 
 def expected_relations(loaded: LoadedConfig, scope: Sequence[Relation]) -> dict[str, str | None] | None:
@@ -25,14 +26,11 @@ def expected_relations(loaded: LoadedConfig, scope: Sequence[Relation]) -> dict[
 
 
 def disappointments(loaded: LoadedConfig, scope: Sequence[Relation], results: Mapping[str, Any]) -> Iterator[str]:
-    def name(each: Mapping[str, Any]) -> str:
-        return str(Relation(each["parameter"], each["covariate"], each["level"], each["form"], "exploratory", 0))
-
     expected, given = expected_relations(loaded, scope), loaded.config.expect
     if expected is not None:
-        found = {name(each): each["form"] for each in results["final_relations"]}
+        found = {name_of(each): each["form"] for each in results["final_relations"]}
         last = {
-            name(each): f" (step {number}: {each['reason']})"
+            name_of(each): f" (step {number}: {each['reason']})"
             for number, step in enumerate(results["steps"], 1)
             for each in step["candidates"]
         }

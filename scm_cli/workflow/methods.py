@@ -32,10 +32,17 @@ def arrange(problem: Problem, engine: Engine, fitter: ModelFitter, note: Callabl
     """Once the base model is fitted. Screening is imported only if needed, as it brings the estimator with it."""
     config = problem.loaded.config
     name, predict, cossac = config.method, None, None
+
+    def on_stuck() -> None:
+        """Where there are several minima, a fit ends where SCM's would only if it starts and stops as that does."""
+        if name == "guided":
+            fitter.use_hints = False
+            fitter.options = {key: value for key, value in fitter.options.items() if key not in ("CTYPE", "MAXEVALS")}
+
     if name == "guided":
         from scm_cli.screening.scores import Scores
 
-        scores = Scores(_material(problem, engine, fitter), note)
+        scores = Scores(material_of(problem, engine, fitter), note)
         if objection := scores.objection(frozenset()):
             name = "scm+"
             note(f"the search cannot be guided, and is SCM+ instead: {objection}")
@@ -44,13 +51,13 @@ def arrange(problem: Problem, engine: Engine, fitter: ModelFitter, note: Callabl
     elif name == "cossac":
         from scm_cli.screening.correlations import Correlations
 
-        screen = Correlations(_material(problem, engine, fitter), engine.name == "builtin")
+        screen = Correlations(material_of(problem, engine, fitter), engine.name == "builtin")
         cossac = Cossac(screen.p_values, config.p_screen_forward, config.p_screen_backward)
     rules = {tier: _rules(config, tier, name == "scm+", cossac) for tier in _SEARCHED}
-    return Method(name, rules, Stepper(fitter, predict, config.least_round))
+    return Method(name, rules, Stepper(fitter, predict, config.least_round, on_stuck))
 
 
-def _material(problem: Problem, engine: Engine, fitter: ModelFitter) -> "Material":
+def material_of(problem: Problem, engine: Engine, fitter: ModelFitter) -> "Material":
     from scm_cli.screening.material import Material
 
     model, dataset, missing = problem.model, problem.data.dataset, problem.loaded.config.covariates.missing

@@ -42,21 +42,20 @@ class Problem:
         return [*named, *files_read(self.model.control), *self.extra_files]
 
 
-def prepare(loaded: LoadedConfig) -> Problem:
+def prepare(loaded: LoadedConfig, data_text: str | None = None) -> Problem:
     config, document = loaded.config, loaded.document
-    folders = loaded.template_folders
     extra_files = [loaded.path(name) for name in config.extra_files]
     for index, path in enumerate(extra_files):
         if not path.is_file():
             raise InputError(document.where("extra_files", index), f"there is no file {path}", "Check the path.")
-    templates = Templates(*folders)
-    model = _read_model(loaded, folders)
+    templates = Templates(*loaded.template_folders)
+    model = read_model(loaded)
     _check_estimation(model, bool(config.engine and config.engine.classical))
     declared = covariates_in_scope(loaded, model)
     model, restored = undropped(model, declared)
     notes = [*loaded.notes, *(f"{name} is no longer dropped in $INPUT" for name in restored)]
     given, variables = config.covariates, syntax.assigned(model.statements)
-    data = prepare_data(model, [name for name in declared if name not in variables], given.missing)
+    data = prepare_data(model, [name for name in declared if name not in variables], given.missing, data_text)
     covariates = {}
     for name, (kind, where) in declared.items():
         dataset = with_computed(model, data.dataset, name, given.missing, where) if name in variables else data.dataset
@@ -82,10 +81,10 @@ def prepare(loaded: LoadedConfig) -> Problem:
     return Problem(loaded, model, data, covariates, renderer, frozenset(scope.included), extra_files, notes)
 
 
-def _read_model(loaded: LoadedConfig, folders: list[Path]) -> Model:
+def read_model(loaded: LoadedConfig) -> Model:
     path, where = loaded.path(loaded.config.model), loaded.document.where("model")
     if path.suffix == ".j2" and path.is_file():
-        text = Templates(path.parent, *folders).render(path.name, effects=marker)
+        text = Templates(path.parent, *loaded.template_folders).render(path.name, effects=marker)
         return Model(ControlStream(text, path.with_name(f"{path.name} (as rendered)")))
     return Model(ControlStream.read(path, where))
 

@@ -30,7 +30,7 @@ def covariates_in_scope(loaded: LoadedConfig, model: Model) -> dict[str, tuple[K
             _check_known(model, name, where)
             if declared.setdefault(name, (kind, where))[0] != kind:
                 raise InputError(where, f"{name} is listed as {declared[name][0]} and as {kind}", "Keep one.")
-    for section in ("reference", "labels", "units"):
+    for section in ("reference", "labels", "levels", "units"):
         for name in getattr(given, section):
             if name not in declared:
                 where = document.where("covariates", section, name, key=True)

@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 
 from scm_cli.nonmem.results import read_run
-from scm_cli.workflow.search import run_search
 from tests.runs.test_nonmem_engine import first_step, install
-from tests.support import BASE_MODEL, edit, trial_data, write_trial
+from tests.support import BASE_MODEL, edit, run_search, trial_data, write_trial
 
 
 def configure(folder, **settings):

@@ -16,9 +16,13 @@ LAYERS = {
     "covariates": {"nonmem"},
     "runs": {"nonmem", "covariates", "estimator"},
     "screening": {"nonmem", "covariates", "estimator", "runs"},
-    "report": {"nonmem", "covariates", "search", "runs", "config"},
-    "workflow": {"nonmem", "covariates", "estimator", "search", "runs", "screening", "config", "report"},
+    "pages": set(),
+    "starters": {"nonmem", "covariates"},
+    "survival": {"nonmem", "search"},
+    "simulation": {"nonmem", "estimator"},
+    "report": {"nonmem", "covariates", "search", "runs", "config", "pages", "survival", "simulation"},
 }
+LAYERS["workflow"] = set(LAYERS)
 
 
 def test_the_wheel_runs_an_example_away_from_the_checkout(tmp_path):

@@ -13,9 +13,8 @@ import pytest
 
 from scm_cli.errors import InputError
 from scm_cli.runs.folder import locked
-from scm_cli.workflow.search import run_search
 from tests.runs.test_local import is_gone, wait_for
-from tests.support import ROOT, edit, scmplus, trial_data, write_trial
+from tests.support import ROOT, edit, run_search, scmplus, trial_data, write_trial
 
 PHASE3 = ROOT / "configs" / "phase3"
 

@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 from scm_cli.errors import InputError, ScmError
-from scm_cli.workflow.search import run_search
 from tests.runs.drivers import hold_a_fit, results, runs, start, status, wait_for_held_fit
 from tests.runs.test_local import processes_in, wait_for
 from tests.runs.test_nonmem_engine import install
-from tests.support import ROOT, edit, scmplus, write_trial
+from tests.support import ROOT, edit, run_search, scmplus, write_trial
 
 QUEUE = {"slurm": ["squeue", "-h", "-o", "%F %j"], "sge": ["qstat"]}
 CANCEL = {"slurm": "scancel", "sge": "qdel"}

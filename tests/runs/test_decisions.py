@@ -5,9 +5,8 @@ import shutil
 
 import pytest
 
-from scm_cli.workflow.search import run_search
 from tests.runs.test_nonmem_engine import first_step, install, search
-from tests.support import edit
+from tests.support import edit, run_search
 
 
 def search_with(folder, old, new, **plan):

@@ -13,9 +13,8 @@ from scm_cli.runs.attempts import judge, read_attempt
 from scm_cli.runs.engines import nonmem_engine
 from scm_cli.runs.jobs import checksum
 from scm_cli.runs.local import LocalExecutor
-from scm_cli.workflow.search import run_search
 from tests.runs.test_local import finish
-from tests.support import REFERENCE, edit, needs_reference, reference_rows
+from tests.support import REFERENCE, edit, needs_reference, reference_rows, run_search
 
 CAPPED = "DUE TO MAX. NO. OF FUNCTION EVALUATIONS EXCEEDED"
 CONFIG = """model: base.mod

@@ -13,10 +13,9 @@ import psutil
 import pytest
 
 from scm_cli.runs.jobs import checksum
-from scm_cli.workflow.search import run_search
 from tests.runs.drivers import finished_fits, hold_a_fit, results, runs, start, status, wait_for_held_fit
 from tests.runs.test_local import is_gone, processes_in, wait_for
-from tests.support import edit, scmplus, write_trial
+from tests.support import edit, run_search, scmplus, write_trial
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,9 @@ from scipy import stats
 from scm_cli.nonmem.results import read_draws, read_individuals
 from scm_cli.screening.correlations import etas_of, f_test
 from scm_cli.workflow.fit import FitOptions, fit_file
-from scm_cli.workflow.search import run_search
 from tests.cli.test_run import final
 from tests.runs.test_nonmem_engine import install
-from tests.support import BASE_MODEL, CONFIG, edit, model_of, trial_data, write_trial
+from tests.support import BASE_MODEL, CONFIG, edit, model_of, run_search, trial_data, write_trial
 
 TRUE = {"CL-WT", "V-WT", "CL-SEX=1"}
 

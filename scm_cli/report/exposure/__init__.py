@@ -1,0 +1,1 @@
+"""The results of exposure-response analyses, and of studies of them."""

@@ -1,0 +1,1 @@
+"""A first config for a model, and a first model for a data set."""

@@ -1,0 +1,1 @@
+"""Cox models, and exposure-response analyses with them."""
