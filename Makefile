@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/installed-test
 	$(BIN)/scmplus run configs/phase3/tiers.yaml --engine builtin --out demo
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# The tables of config keys, from the schema.
+docs: .venv/installed-test
+	$(BIN)/python -m scm_cli.config.reference docs/*.md
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -120,11 +121,9 @@ def _rows(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
 
 
 def _table(path: Path, rows: dict[int, list[str]]) -> pd.DataFrame:
-    """The header is the first row that is about as full as the fullest. Those above it are titles."""
-    filled = {line: sum(map(bool, cells)) for line, cells in rows.items()}
-    # Words that a blank separates in a title can outnumber the columns.
-    most = max(list(filled.values())[min(len(rows) // 2, 5) :], default=0)
-    top = next((line for line, count in filled.items() if count >= max(most - 1, 2) and not _is_title(rows, line)), 0)
+    """The header is the first row that is more than half as full as most. Those above it are titles."""
+    filled = {line: sum(map(bool, cells)) for line, cells in rows.items() if cells[:2] != ["TABLE", "NO."]}
+    top = next((line for line, count in filled.items() if 2 * count > max(median(filled.values()), 2)), 0)
     body = {line: cells for line, cells in rows.items() if line > top}
     if not top or not body:
         raise InputError(
@@ -135,8 +134,8 @@ def _table(path: Path, rows: dict[int, list[str]]) -> pd.DataFrame:
     width = max(header) + 1
     for line, cells in body.items():
         if len(cells) < width or any(cells[len(rows[top]) :]):
-            found = f"this row has {len(cells)} cells, and the header {width}"
-            advice = "Look for a decimal comma, or a cell too few; or take the row out if it is not a patient's."
+            found = f"this row has {len(cells)} cells, and the header on line {top} has {width}"
+            advice = "Look for a decimal comma, or a cell too few; or take out a row that is a title or a note."
             raise InputError(f"{path}:{line}", found, advice)
     if _SUMMARY.fullmatch(label := next(filter(None, cells))) and sum(label in each for each in body.values()) == 1:
         raise InputError(f"{path}:{line}", f"the last row is headed {label}", "Take it out; each row is one patient.")
@@ -146,10 +145,6 @@ def _table(path: Path, rows: dict[int, list[str]]) -> pd.DataFrame:
         meanings = {text: None if text.lower() in _ABSENT else _unguarded(text) for text in set(texts)}
         columns[name] = [meanings[text] for text in texts]
     return pd.DataFrame(columns, list(body), dtype=object)
-
-
-def _is_title(rows: dict[int, list[str]], line: int) -> bool:
-    return rows[line][:2] == ["TABLE", "NO."] or len(rows[line]) < len(rows[next(reversed(rows))]) <= 3
 
 
 def _check_header(where: str, names: list[str]) -> None:

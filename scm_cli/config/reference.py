@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -40,3 +42,8 @@ def _row(key: str, about: dict[str, Any], required: bool) -> str:
     choices = next((each["enum"] for each in (about, *about.get("anyOf", ())[:1]) if "enum" in each), ())
     meaning = about["description"] + f" ({', '.join(f'`{each}`' for each in choices)})" * bool(choices)
     return f"| `{key}` | {'Required' if required else about.get('defaultText', plain)} | {meaning} |"
+
+
+if __name__ == "__main__":
+    for path in map(Path, sys.argv[1:]):
+        path.write_text(with_current_tables(path.read_text("utf-8")), "utf-8")

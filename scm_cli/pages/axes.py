@@ -23,10 +23,11 @@ class Axis:
 
     @classmethod
     def around(cls, *values: ArrayLike, log: bool = False, ticks: int = 5, tight: bool = False) -> "Axis":
-        """A `tight` one has no margin below its least value."""
+        """A `tight` one has no margin below its least value. One that spans less than twofold is never `log`."""
         found = np.concatenate([np.ravel(np.asarray(each, float)) for each in values])
         found = found[np.isfinite(found) & ((found > 0) | (not log))]
         ends = (found.min(), found.max()) if len(found) else (1.0, 1.0)
+        log = log and ends[1] > 2 * ends[0]
         low, high = np.log10(ends) if log else ends
         margin = 0.05 * (high - low) or 0.1 * abs(high) or 0.5
         low, high = low - margin * (not tight), high + margin
@@ -89,8 +90,10 @@ class Panel:
             at = float(self.y(value))
             drawing.line(self.left, at, self.left + self.width, at, FAINT)
             drawing.text(self.left - 5, at, label, "end", font_size=_SMALL, fill=GREY)
-        room = max(self.width / max(len(x.ticks), 1) + 4, 30)
-        for value, label in x.ticks.items():
+        widest = min(max([1, *(text_width(each, _SMALL) for each in x.ticks.values())]), 44)
+        ticks = list(x.ticks.items())[:: math.ceil(widest * len(x.ticks) / self.width) or 1]
+        room = max(self.width / max(len(ticks), 1), widest)
+        for value, label in ticks:
             at = float(self.x(value))
             drawing.line(at, bottom, at, bottom + 3, GREY)
             drawing.text(at, bottom + 11, label, "middle", room, font_size=_SMALL, fill=GREY)
@@ -112,11 +115,12 @@ class Panel:
         places = np.column_stack([self.x(xs), self.y(ys)])
         return places[np.isfinite(places).all(axis=1)]
 
-    def cloud(self, xs: ArrayLike, ys: ArrayLike, colour: str = BLUE, size: float = 2.6) -> None:
+    def cloud(self, xs: ArrayLike, ys: ArrayLike, colour: str = BLUE) -> None:
         """Many points. Those that fall on one pixel are written once, which bounds the size of the page."""
         pixels = np.unique(self._places(xs, ys).round().astype(int) @ [2**16, 1]).tolist()
+        size = 2.6 if len(pixels) > 200 else 4.2
         path = "".join(f"M{pixel >> 16} {pixel & 0xFFFF}h0" for pixel in pixels)
-        self.drawing.add("path", d=path, stroke=colour, stroke_width=size, stroke_linecap="round", opacity="0.35")
+        self.drawing.add("path", d=path, stroke=colour, stroke_width=size, stroke_linecap="round", opacity="0.4")
 
     def line(self, xs: ArrayLike, ys: ArrayLike, colour: str, dashed: bool = False, width: float = 1.8) -> None:
         points = " ".join(dict.fromkeys(f"{x:.1f},{y:.1f}" for x, y in self._places(xs, ys).tolist()))

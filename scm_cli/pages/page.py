@@ -16,6 +16,7 @@ from scm_cli.pages.svg import Drawing, printable
 from scm_cli.resources import Templates
 from scm_cli.spreadsheet import write_csv
 
+_OPENERS = ("the ", "step ", "one ", "each ", "many ")
 _MARK = '<meta name="generator" content="scmplus'
 
 
@@ -81,6 +82,11 @@ def figures(name: str, drawings: Iterable[Drawing], caption: str) -> Iterator[Fi
     """One that goes on over several pages."""
     for number, drawing in enumerate(drawings, 1):
         yield Figure(name, drawing, caption) if number == 1 else Figure(f"{name}-{number}", drawing, "Continued.")
+
+
+def as_sentence(note: str) -> str:
+    """Unless it opens with one of our own words, it opens with a name, whose case has to stay."""
+    return f"{note[0].upper() if note.startswith(_OPENERS) else note[0]}{note[1:]}."
 
 
 def cell_text(value: object, layout: str = "") -> str:

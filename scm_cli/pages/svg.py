@@ -29,7 +29,7 @@ def text_width(text: str, size: float = FONT) -> float:
 
 def shortened(text: str, room: float, size: float = FONT) -> str:
     kept = text[:200]
-    while len(kept) > 1 and text_width(kept, size) > room:
+    while len(kept) > 1 and text_width(kept, size) > room + 0.01:
         kept = kept[:-2] + "…"
     return kept
 

@@ -53,7 +53,7 @@ def resemblance(template: Template, virtual: pd.DataFrame) -> Iterator[Block]:
     axis = Axis.around(pairs[["template", "virtual"]])
     panel = Panel(next(cells), axis, axis, "Template", "Virtual")
     panel.line([axis.low, axis.high], [axis.low, axis.high], ORANGE, dashed=True, width=1.0)
-    panel.cloud(pairs["template"], pairs["virtual"], size=5)
+    panel.cloud(pairs["template"], pairs["virtual"])
     yield Figure("correlations", drawing, "The correlation of each pair of columns.")
     real, drawn = (_as_numbers(template, table).corr() for table in (template.table, virtual))
     names = real.index[np.sort(np.argsort(-(real**2).sum().to_numpy(), kind="stable")[:_MOST_TILES])]

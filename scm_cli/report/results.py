@@ -29,8 +29,8 @@ _STEP_COLUMNS = ["step", "tier", "direction", "retest", "for_table", "parent_ofv
 _NOT_SETTINGS = {"model", "covariates", "scope", "engine", "executor", "templates", "extra_files", "out", "expect"}
 
 
-def setting_of(record: SearchRecord, dataset: Dataset) -> dict[str, Any]:
-    """What is known before the first step."""
+def setting_of(record: SearchRecord, dataset: Dataset, notes: list[str]) -> dict[str, Any]:
+    """What is known before the first step. The `notes` are on the data and the scope."""
     config, model = record.config, record.renderer.model
     thresholds = {
         tier: dict(zip(("p_forward", "p_backward", "p_stash"), config.thresholds(tier), strict=True))
@@ -44,6 +44,7 @@ def setting_of(record: SearchRecord, dataset: Dataset) -> dict[str, Any]:
             "observations": int(((dataset.evid == 0) & (dataset.get("MDV") == 0)).sum()),
         },
         "settings": config.model_dump(mode="json", exclude={*_NOT_SETTINGS, *thresholds["structural"]}) | thresholds,
+        "notes": notes,
         "covariates": [_covariate(each, config) for each in record.covariates.values()],
         "scope": [
             relation_fields(relation)
@@ -71,7 +72,6 @@ def standing_of(record: SearchRecord, out: Path) -> dict[str, Any]:
         "refits": len(attempts) - len(models),
         "function_evaluations": sum(attempt.evaluations for attempt in attempts),
         "warnings": [*record.notes, *doubts(record)],
-        "notes": record.notes,
         "final_relations": list(_final_relations(record, shown)),
         "base_folder": _folder(base, out),
         "final_fit": {

@@ -14,7 +14,8 @@ from scipy.special import chdtrc
 from scm_cli.arrays import Bools, Floats, Ints
 
 Ties = Literal["efron", "breslow"]
-_MAX_ITERATIONS = 60
+Sums = tuple[float, Floats, Floats]
+_MAX_ITERATIONS, _MAX_HALVINGS = 60, 30
 
 
 class CoxError(Exception):
@@ -67,7 +68,7 @@ class _Stratum:
     def _of_ties(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self._firsts, axis=-1).take(self._group, axis=-1)
 
-    def sums(self, design: Floats, coefficients: Floats, weights: Floats | None) -> tuple[float, Floats, Floats]:
+    def sums(self, design: Floats, coefficients: Floats, weights: Floats | None) -> Sums:
         """The log likelihood, the score and the information; the last two with a weight for each event."""
         linear = coefficients @ design
         linear -= linear.max()
@@ -100,7 +101,7 @@ class Survival:
         parts = [design.take(each.order, axis=1) for each in self._strata]
         return [part - part.mean(axis=1, keepdims=True) for part in parts]
 
-    def _sums(self, parts: list[Floats], at: Floats, weights: Floats | None = None) -> tuple[float, Floats, Floats]:
+    def _sums(self, parts: list[Floats], at: Floats, weights: Floats | None = None) -> Sums:
         with np.errstate(all="ignore"):
             found = [
                 each.sums(part, at, None if weights is None else weights[each.order[each.events]])
@@ -117,21 +118,26 @@ class Survival:
         likelihood, score, information = self._sums(parts, at)
         spread = np.sqrt(sum(np.einsum("ij,ij->i", part, part) for part in parts) / len(self.time))
         _check_rank(information, spread * np.sqrt(self.event.sum()), np.abs(design[:, 0]))
-        null, score_test = likelihood, None
+        null, score_test = likelihood, float(score @ _inverse(information) @ score)
         for _ in range(_MAX_ITERATIONS):
             covariance = _inverse(information)
             step = covariance @ score
             decrement, moving = float(score @ step), np.abs(step) * spread > 1e-2
-            score_test = decrement if score_test is None else score_test
-            # A likelihood that has levelled off while a coefficient still grows has no maximum.
-            if decrement < 1e-7 and moving.any():
-                break
             if decrement < tolerance and not moving.any():
                 return CoxFit(at + step, covariance, likelihood + decrement / 2, null, score_test)
-            while not likelihood - 1e-9 * (1 + abs(likelihood)) <= (found := self._sums(parts, at + step))[0] <= 0:
-                step = step / 2
-            at, (likelihood, score, information) = at + step, found
-        raise CoxError("separated", np.flatnonzero(moving if moving.any() else ~moving).tolist())
+            # A likelihood that has levelled off while a coefficient still grows has no maximum.
+            if (decrement < 1e-7 and moving.any()) or not (found := self._uphill(parts, at, step, likelihood)):
+                break
+            at, (likelihood, score, information) = found
+        sizes = np.abs(at) * spread * np.where(moving, 1, 1e-3)
+        raise CoxError("separated", np.flatnonzero(sizes >= sizes.max() / 10).tolist())
+
+    def _uphill(self, parts: list[Floats], at: Floats, step: Floats, likelihood: float) -> tuple[Floats, Sums] | None:
+        for share in 0.5 ** np.arange(_MAX_HALVINGS):
+            found = self._sums(parts, at + share * step)
+            if found[0] >= likelihood - 1e-9 * (1 + abs(likelihood)) and np.isfinite(found[2]).all():
+                return at + share * step, found
+        return None
 
     def proportionality(self, design: Floats, fit: CoxFit, terms: Sequence[Sequence[int]]) -> list[float]:
         """For each term, the score test of an effect that changes in step with the Kaplan-Meier curve."""

@@ -44,7 +44,7 @@ class Diagnostics:
         record = self._record
         material = material_of(self._problem, record.engine, record.fitter)
         scores = Scores(material, lambda doubt: None)
-        if scores.objection(record.path.final):
+        if record.engine.name != "builtin" and scores.objection(record.path.final):
             return
         self._scores, by_step = scores, dict[int, list[dict[str, Any]]]()
         for number, test in last_tests(results):

@@ -31,7 +31,9 @@ def init(
         data = _relative(source, out)
         data = data if re.fullmatch(r"[\w./-]+", data) else f'"{data}"'
         table = re.sub(r"[^\w-]", "_", path.stem, flags=re.ASCII) + ".sdtab"
-        files[path] = templates.render("models/pk.mod.j2", data=data, table=table, compartments=compartments or 1, **facts)
+        files[path] = templates.render(
+            "models/pk.mod.j2", data=data, table=table, compartments=compartments or 1, **facts
+        )
         model = Model(ControlStream(files[path], path), out.parent if out.parent.is_dir() else None)
         notes += [f"the route is taken to be {facts['route']}; --route sets another"] * (not route)
         notes += ["DV is often negative, so it is taken for a logarithm"] * facts["logged"]

@@ -10,7 +10,7 @@ from scm_cli.config.document import Document
 from scm_cli.config.load import beside
 from scm_cli.config.study import Population
 from scm_cli.errors import InputError
-from scm_cli.pages.page import Block, Facts, Items, Text, check_replaceable, write_page
+from scm_cli.pages.page import Block, Facts, Items, Text, as_sentence, check_replaceable, write_page
 from scm_cli.report.population import resemblance
 from scm_cli.runs.jobs import checksum
 from scm_cli.simulation.population import virtual_patients
@@ -62,7 +62,7 @@ def make_population(
     facts = {"Template": f"{table.name}, {len(template.table)} patients", "Virtual": f"{out.name}, {size} patients"}
     overview: list[Block] = [
         Facts(facts | {"Seed": str(seed), "Kept as they are": ", ".join(keep) or "No columns"}),
-        Items([f"{note[0].upper()}{note[1:]}." for note in template.notes]),
+        Items([as_sentence(note) for note in template.notes]),
         Text(f"SHA-256 of {out.name}: {checksum(out.read_bytes())}", "remark"),
     ]
     write_page(page, "Virtual patients", {"": overview, "Against the template": resemblance(template, patients)})

@@ -63,7 +63,7 @@ def _search(problem: Problem, engine: Engine, out: Path, observer: Observer, wor
     def keep(record: SearchRecord) -> None:
         if not (steps := record.path.steps):
             write_subjects(problem.covariates, dataset, out)
-            begin_progress(out, standing_of(record, out) | setting_of(record, dataset))
+            begin_progress(out, standing_of(record, out) | setting_of(record, dataset, problem.notes))
             return
         write_logs(steps, record.path.final, parameters, out)
         step = step_entry(steps[-1], record.fitter, out, unfitted=False)
@@ -77,7 +77,7 @@ def _search(problem: Problem, engine: Engine, out: Path, observer: Observer, wor
         write_raw_results(steps, problem.renderer, fitter, out)
         observer.refitting_final()
         driver.beacon.tell(task="Final model")
-        results = standing_of(record, out) | setting_of(record, dataset)
+        results = standing_of(record, out) | setting_of(record, dataset, problem.notes)
         results["steps"] = [step_entry(step, fitter, out) for step in steps]
         measured = meanwhile.submit(diagnostics.measure, results)
         final = fitter.fit_final(record.path.final, _data_name(problem))

@@ -15,7 +15,7 @@ from scm_cli.arrays import Bools, Floats
 from scm_cli.config.exposure import ExposureFit
 from scm_cli.files import write_text
 from scm_cli.pages.charts import Row, forest, heat
-from scm_cli.pages.page import Block, Facts, Figure, Items, Table, Text, cell_text, figures, write_page
+from scm_cli.pages.page import Block, Facts, Figure, Items, Table, Text, as_sentence, cell_text, figures, write_page
 from scm_cli.pages.svg import BLUE, GREY, ORANGE
 from scm_cli.report.decisions import step_fields
 from scm_cli.report.exposure.curves import curve_table, curves
@@ -160,7 +160,7 @@ class TrialAnalysis:
         facts |= {"Exposure": f"{exposure.name}, {self.config.exposure.form}", "Ties": self.config.ties.capitalize()}
         yield Facts(facts | ({"Strata": ", ".join(self.config.strata)} if self.config.strata else {}))
         if self.warnings:
-            yield Items([f"{each[0].upper()}{each[1:]}." for each in self.warnings], "attention")
+            yield Items([as_sentence(each) for each in self.warnings], "attention")
         before, after = (
             f"{cell_text(each.slope)} (p {cell_text(each.slope_p, 'p')})" for each in self._models.values()
         )

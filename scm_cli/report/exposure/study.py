@@ -17,7 +17,7 @@ from scm_cli.errors import ScmError
 from scm_cli.files import write_text
 from scm_cli.pages.axes import Axis, Panel, grid
 from scm_cli.pages.charts import Row, forest, pages_of
-from scm_cli.pages.page import Block, Facts, Figure, Items, Table, Text, figures, write_page
+from scm_cli.pages.page import Block, Facts, Figure, Items, Table, Text, as_sentence, figures, write_page
 from scm_cli.pages.svg import BLUE, GREEN, INK, ORANGE, Drawing
 from scm_cli.report.layout import table
 from scm_cli.report.population import resemblance
@@ -142,7 +142,7 @@ class Recovery:
             facts | {"True effect": f"Emax {effect.emax:g}, EC50 {effect.ec50:g}, Hill exponent {effect.hill:g}"}
         )
         if self.warnings:
-            yield Items([f"{each[0].upper()}{each[1:]}." for each in self.warnings], "attention")
+            yield Items([as_sentence(each) for each in self.warnings], "attention")
         yield Text(
             "Each trial has one dose level. Its slope is the change in hazard ratio from one exposure group to the "
             "next. The table has the median slope less the true one: below 0, the analysis makes more exposure "

@@ -11,7 +11,7 @@ from scm_cli.files import read_text
 from scm_cli.nonmem.control import MAX_MEGABYTES
 from scm_cli.pages.axes import Axis, Panel, grid
 from scm_cli.pages.charts import heat
-from scm_cli.pages.page import Block, Figure, Items, Table, Text
+from scm_cli.pages.page import Block, Figure, Items, Table, Text, as_sentence
 from scm_cli.pages.svg import BLUE, Drawing
 from scm_cli.report.search.entries import Entry
 from scm_cli.report.search.findings import Results
@@ -42,8 +42,7 @@ def covariates(results: Results) -> Iterator[Block]:
         yield Text("Pooled, filtered or missing", "heading")
         more = len(notes) - _MOST_NOTES
         yield Items(
-            [f"{each[0].upper()}{each[1:]}." for each in notes[:_MOST_NOTES]]
-            + [f"{more} more are in results.json."] * (more > 0)
+            [as_sentence(each) for each in notes[:_MOST_NOTES]] + [f"{more} more are in results.json."] * (more > 0)
         )
     telling = {each["name"] for each in most_telling(results, _MOST_COVARIATES)}
     names = [each["name"] for each in found["covariates"] if each["name"] in telling]

@@ -78,14 +78,14 @@ def _needed(results: Entry, step: Entry, test: Entry) -> float:
 def _driven(
     number: int, step: Entry, test: Entry, needed: float, ids: Floats, ofvs: Callable[[str], Floats | None]
 ) -> Iterator[Call]:
-    """Without refitting, which would lower the gain further."""
+    """They do if the rest gain too little, or less than half: a refit without them would lower that further."""
     parent, own = ofvs(step["parent_folder"]), ofvs(test["folder"])
     if parent is None or own is None or test["gain"] < needed:
         return
     gains = (parent - own) * (1 if step["direction"] == "forward" else -1)
     order = np.argsort(-gains, kind="stable")
     for count in (1, 2):
-        if (left := test["gain"] - gains[order[:count]].sum()) < needed:
+        if (left := test["gain"] - gains[order[:count]].sum()) < max(needed, test["gain"] / 2):
             who = "ID" + "s" * (count > 1) + " " + " and ".join(f"{each:.14g}" for each in ids[order[:count]])
             finding = f"Without {who} it gains {left:.1f} of its {test['gain']:.1f}, where {needed:.1f} is needed"
             yield "one subject" if count == 1 else "two subjects", name_of(test), number, finding

@@ -18,14 +18,18 @@ _PLAIN_GAIN = 0.5
 COLUMNS = [*RELATION, "tier", "selected", "step", "at", "value", "reference", "scale", "ratio", "lower", "upper"]
 
 
-def last_tests(results: Entry) -> Iterator[tuple[int, dict[str, Any]]]:
-    """For each effect that was fitted and is not in the final model: its last sound test, and that step's number."""
-    found: dict[object, tuple[int, dict[str, Any]]] = {}
+def sound_tests(results: Entry) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Those against no effect, with their steps' numbers; within a step, the strongest last."""
     for number, step in enumerate(results["steps"], 1):
         tests = [each for each in step["candidates"] if is_fitted(each) and each["sound"] and not each["against"]]
-        found |= {effect_of(each): (number, each) for each in sorted(tests, key=lambda each: each["gain"])}
+        yield from ((number, each) for each in sorted(tests, key=lambda each: each["gain"]))
+
+
+def last_tests(results: Entry) -> list[tuple[int, dict[str, Any]]]:
+    """Of each effect that was fitted and is not in the final model."""
     final = set(map(effect_of, results["final_relations"]))
-    return (test for effect, test in found.items() if effect not in final)
+    found = {effect_of(test): (number, test) for number, test in sound_tests(results)}
+    return [test for effect, test in found.items() if effect not in final]
 
 
 def needs_curvature(test: Entry) -> bool:
@@ -37,8 +41,12 @@ def effects_table(results: Entry, subjects: pd.DataFrame) -> pd.DataFrame:
     scope = {key_of(each): each | {"rank": rank} for rank, each in enumerate(results["scope"])}
     covariates = {each["name"]: each for each in results["covariates"]}
     rejected = sorted(last_tests(results), key=lambda test: scope[key_of(test[1])]["rank"])
+    gains = {key_of(test): test["gain"] for _, test in sound_tests(results)}
     rows = []
-    for step, entry in [*((None, each) for each in results["final_relations"]), *rejected]:
+    for step, entry in [
+        *((None, {"gain": gains.get(key_of(each), 0), **each}) for each in results["final_relations"]),
+        *rejected,
+    ]:
         relation, covariate = scope[key_of(entry)], covariates[entry["covariate"]]
         points = _points(covariate, entry["level"], subjects[covariate["name"]])
         values = np.array([value for _, value in points], dtype=float)
@@ -78,6 +86,6 @@ def _size(
         if (slopes := slopes_of(term, at, 1e-4 * np.sqrt(np.abs(np.diag(matrix))) + 1e-12)) is not None:
             error = np.sqrt(np.abs(np.einsum("vi,ij,vj->v", slopes, matrix, slopes)))
             return size, error, "covariance step" if entry.get("covariance") else "curvature"
-    if not in_model and relation["df"] == 1 and entry["gain"] > SAME_OFV:
+    if relation["df"] == 1 and entry["gain"] > SAME_OFV:
         return size, np.abs(size) / math.sqrt(entry["gain"]), "likelihood ratio"
     return size, unknown, ""

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from scm_cli.pages.charts import Row, forest
-from scm_cli.pages.page import Block, Facts, Items, Table, Text, figures
+from scm_cli.pages.page import Block, Facts, Items, Table, Text, as_sentence, figures
 from scm_cli.pages.svg import BLUE, GREY
 from scm_cli.report.search.close_calls import NEAR
 from scm_cli.report.search.entries import effect_of, key_of, name_of
@@ -67,7 +67,7 @@ def _concerns(results: Results) -> Iterator[str]:
     if not results.finished:
         yield f"This search is unfinished. The page shows it after {len(found['steps'])} steps, and all may yet change."
     yield from (f"Not as the config expects: {each}." for each in found.get("unexpected", ()))
-    yield from (f"{each[0].upper()}{each[1:]}." for each in results.warnings if each not in found["notes"])
+    yield from (as_sentence(each) for each in results.warnings if each not in found["notes"])
     if len(calls := results.close_calls) > 2:
         names = list(calls["relation"].unique())
         yield f"There are close calls on {listed(names if len(names) < 7 else [*names[:5], 'others'])}; see below."
@@ -84,6 +84,10 @@ def effects(results: Results) -> Iterator[Block]:
     table = results.effects
     selected, rejected = table[table["selected"]], table[~table["selected"]]
     title = "Ratio to the reference patient, with 95% confidence interval"
+    statuses = {each["status"] for step in results.summary["steps"] for each in step["candidates"]}
+    if "worse-than-parent" in statuses and table["interval"].isin(["likelihood ratio", "curvature"]).any():
+        doubt = "Some fits ended in other minima than their parents. Intervals that rest on the OFV may be too narrow."
+        yield Items([doubt], "attention")
     if len(selected):
         caption = f"Relations in the model, each with the other covariates at their reference. {_legend(selected)}"
         yield from figures("effects", forest(_rows(results, selected), title, BAND), caption)
@@ -92,7 +96,7 @@ def effects(results: Results) -> Iterator[Block]:
         inside = (rejected["lower"] >= BAND[0]) & (rejected["upper"] <= BAND[1])
         small = inside.groupby([name_of(_entry(row)) for row in rejected.to_dict("records")]).all()
         yield Text(
-            f"For {small.sum()} of the {len(small)} that were fitted, the intervals lie within {BAND[0]} to {BAND[1]}. "
+            f"For {small.sum() or 'none'} of the {len(small)} that were fitted, the intervals lie within {BAND[0]} to {BAND[1]}. "
             "For the others the data cannot rule out a larger effect: rejection does not show that there is none."
         )
         widest = (rejected["upper"] / rejected["lower"]).fillna(math.inf) * rejected["ratio"].map(
