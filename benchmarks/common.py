@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ SCMPLUS = [sys.executable, "-m", "scm_cli"]
 @dataclass(frozen=True)
 class Timing:
     seconds: float
+    cpu: float
     megabytes: float
     """The peak, over the process and all its children together."""
     output: str
@@ -28,17 +30,18 @@ class Timing:
 def timed(command, folder, watch_memory=False):
     log, peak = Path(folder) / "benchmark.log", 0
     with log.open("wb") as output:
-        began = time.perf_counter()
-        process = psutil.Popen([str(each) for each in command], cwd=folder, stdout=output, stderr=subprocess.STDOUT)
-        while watch_memory and process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-            time.sleep(0.05)
-        code = process.wait()
-    seconds = time.perf_counter() - began
+        began, before = time.perf_counter(), os.times()
+        process = subprocess.Popen([str(each) for each in command], cwd=folder, stdout=output, stderr=subprocess.STDOUT)
+        with ThreadPoolExecutor(1) as thread:
+            ending = thread.submit(lambda: (process.wait(), time.perf_counter() - began))
+            while watch_memory and not wait([ending], 0.1).done:
+                with suppress(psutil.Error):
+                    X
+            code, seconds = ending.result()
+    cpu = sum(os.times()[2:4]) - sum(before[2:4])
     if code:
         sys.exit(f"{command} failed:\n{log.read_text()}")
-    return Timing(seconds, peak / 2**20, log.read_text())
+    return Timing(seconds, cpu, peak / 2**20, log.read_text())
 
 
 def hardware():

@@ -9,10 +9,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import yaml
 from common import REFERENCE, ROOT, SCMPLUS, publish, timed
-from simulated import simulate
+from simulated import add_noise, simulate
 
 DATA_SETS = 24
 PSN = REFERENCE / "nonmem" / "scm"
@@ -70,22 +68,15 @@ def real(work):
 
 def wide(work):
     """Each of 488 columns of noise on four parameters, beside the 48 relations of flat.yaml."""
-    simulate(work, 1)
-    data, config = pd.read_csv(work / "phase3.csv"), yaml.safe_load((work / "flat.yaml").read_text())
-    names = [f"X{number}" for number in range(488)]
-    noise = np.random.default_rng(1).normal(size=(data.ID.max() + 1, len(names))).round(2)
-    data.join(pd.DataFrame(noise[data.ID], columns=names)).to_csv(work / "phase3.csv", index=False)
-    (work / "base.mod").write_text((work / "base.mod").read_text().replace("$DATA", "\n".join([*names, "$DATA"])))
-    config["covariates"]["continuous"] += names
-    config["scope"]["exploratory"].append({"parameters": ["CL", "V", "MAT", "FREL"], "covariates": names})
-    # With so many tests, the usual thresholds would let about twenty relations in by chance.
-    (work / "wide.yaml").write_text(json.dumps(config | {"p_forward": 1e-4, "p_backward": 1e-5}))
-    (work / "loose.yaml").write_text(json.dumps(config))
     rows = []
-    for label, name in (("0.0001, 0.00001", "wide.yaml"), ("0.01, 0.001", "loose.yaml")):
-        results = search(["run", work / name], "guided", work / name.removesuffix(".yaml"))
+    # With so many tests, the usual thresholds let about twenty relations in by chance.
+    for forward, backward in (("0.0001", "0.00001"), ("0.01", "0.001")):
+        simulate(folder := work / forward, 1)
+        names = add_noise(folder, 488, "wide.yaml", p_forward=forward, p_backward=backward)
+        results = search(["run", "wide.yaml"], "guided", folder)
         false = sum(covariate in names for _, covariate, _ in results["final"])
-        rows.append([label, results["models_run"], len(results["final"]) - false, false, f"{results['seconds']:.0f}"])
+        counts = [results["models_run"], len(results["final"]) - false, false]
+        rows.append([f"{forward}, {backward}", *counts, f"{results['seconds']:.0f}"])
     publish(
         "methods.md", "wide", ["p forward, backward", "Models", "Other relations", "Noise selected", "Time (s)"], rows
     )

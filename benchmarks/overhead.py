@@ -1,14 +1,9 @@
-"""Times a step of 1000 fits that take no time, and writes the table in docs/speed.md.
-
-python benchmarks/overhead.py
-"""
+"""Times a step of 1000 fits that take no time."""
 
 import json
 import shutil
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 from common import ROOT, SCMPLUS, publish, timed
 
@@ -31,19 +26,13 @@ def prepare(folder):
     return script
 
 
-def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        script = prepare(folder)
-        whole = timed([*SCMPLUS, "run", "wide.yaml", "--jobs", 1], folder).seconds
-        results = json.loads((folder / "wide-results" / "results.json").read_text())
-        fits, began = results["models_run"] + results["refits"] + 1, time.perf_counter()
-        for _ in range(fits):
-            subprocess.run([script], cwd=folder, check=True)
-        bare = time.perf_counter() - began
+def main(folder):
+    script = prepare(folder)
+    whole = timed([*SCMPLUS, "run", "wide.yaml", "--jobs", 1], folder).seconds
+    results = json.loads((folder / "wide-results" / "results.json").read_text())
+    fits, began = results["models_run"] + results["refits"] + 1, time.perf_counter()
+    for _ in range(fits):
+        subprocess.run([script], cwd=folder, check=True)
+    bare = time.perf_counter() - began
     row = [fits, f"{whole:.1f}", f"{bare:.1f}", f"{1000 * (whole - bare) / fits:.1f}"]
     publish("speed.md", "overhead", ["Fits", "Search (s)", "Script alone (s)", "Overhead a fit (ms)"], [row])
-
-
-if __name__ == "__main__":
-    main()

@@ -91,7 +91,7 @@ class Panel:
             drawing.line(self.left, at, self.left + self.width, at, FAINT)
             drawing.text(self.left - 5, at, label, "end", font_size=_SMALL, fill=GREY)
         widest = min(max([1, *(text_width(each, _SMALL) for each in x.ticks.values())]), 44)
-        ticks = list(x.ticks.items())[:: math.ceil(widest * len(x.ticks) / self.width) or 1]
+        ticks = list(x.ticks.items())[:: math.ceil((widest + 2) * len(x.ticks) / self.width) or 1]
         room = max(self.width / max(len(ticks), 1), widest)
         for value, label in ticks:
             at = float(self.x(value))
@@ -149,6 +149,6 @@ class Panel:
 def trend(xs: Floats, ys: Floats, bins: int = 8) -> tuple[list[float], list[float]]:
     """The medians of both in bins of equal size."""
     known = np.flatnonzero(np.isfinite(xs) & np.isfinite(ys))
-    groups = np.array_split(known[np.argsort(xs[known], kind="stable")], max(min(bins, len(known) // 8), 2))
+    groups = np.array_split(known[np.argsort(xs[known], kind="stable")], max(min(bins, len(known) // 15), 2))
     x, y = ([float(np.median(each[group])) for group in groups if len(group)] for each in (xs, ys))
     return x, y

@@ -98,7 +98,9 @@ def cell_text(value: object, layout: str = "") -> str:
         return "<0.0001" if value < 1e-4 else f"{value:.2g}"
     if isinstance(value, float) and not layout:
         return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
-    return format(value, layout) if isinstance(value, int | float) else str(value)
+    # The z drops the sign of what rounds to 0.
+    layout = layout.replace(".", "z.")
+    return format(value * 1.0 if layout else value, layout) if isinstance(value, int | float) else str(value)
 
 
 def write_page(

@@ -24,7 +24,7 @@ def tint(colour: str, share: float) -> str:
 
 def text_width(text: str, size: float = FONT) -> float:
     """An estimate that errs on the wide side, as the reader's font is not known."""
-    return size * sum(0.32 if each in " iljt.,:()[]1" else 0.7 if each.isupper() else 0.58 for each in text)
+    return size * sum(0.32 if each in " iljt.,:()[]" else 0.7 if each.isupper() else 0.58 for each in text)
 
 
 def shortened(text: str, room: float, size: float = FONT) -> str:

@@ -96,7 +96,7 @@ def effects(results: Results) -> Iterator[Block]:
         inside = (rejected["lower"] >= BAND[0]) & (rejected["upper"] <= BAND[1])
         small = inside.groupby([name_of(_entry(row)) for row in rejected.to_dict("records")]).all()
         yield Text(
-            f"For {small.sum() or 'none'} of the {len(small)} that were fitted, the intervals lie within {BAND[0]} to {BAND[1]}. "
+            f"For {small.sum() or 'none'} of the {len(small)} that were fitted, the intervals lie within the band. "
             "For the others the data cannot rule out a larger effect: rejection does not show that there is none."
         )
         widest = (rejected["upper"] / rejected["lower"]).fillna(math.inf) * rejected["ratio"].map(
