@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-slow lint docs
 
 demo: .venv/installed-test
 	$(BIN)/scmplus run configs/phase3/tiers.yaml --engine builtin --out demo
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-slow: .venv/installed-test
+	$(BIN)/python -m pytest --numprocesses 2 -m slow
 
 # The tables of config keys, from the schema.
 docs: .venv/installed-test

@@ -36,7 +36,8 @@ def timed(command, folder, watch_memory=False):
             ending = thread.submit(lambda: (process.wait(), time.perf_counter() - began))
             while watch_memory and not wait([ending], 0.1).done:
                 with suppress(psutil.Error):
-                    X
+                    own = psutil.Process(process.pid)
+                    peak = max(peak, sum(each.memory_info().rss for each in [own, *own.children()]))
             code, seconds = ending.result()
     cpu = sum(os.times()[2:4]) - sum(before[2:4])
     if code:

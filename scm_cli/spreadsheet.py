@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -32,7 +33,7 @@ class Sheet:
     def __init__(self, path: Path, where: object = None, missing: float | None = None) -> None:
         """`missing` is a number that stands for no value."""
         self.path, self._missing = path, missing
-        text = read_input(path, "the table", MAX_MEGABYTES, where)
+        text = unicodedata.normalize("NFC", read_input(path, "the table", MAX_MEGABYTES, where))
         self._delimiter = _delimiter(text)
         self.cells = _table(path, _rows(path, text, self._delimiter))
 

@@ -52,7 +52,7 @@ PerTier = Annotated[ByTier, BeforeValidator(_by_tier), Also({"type": "number", "
 
 class Covariates(Section):
     continuous: OneOrMore[Name] = about("Columns of `$INPUT`, or variables that the code computes from the data", [])
-    categorical: OneOrMore[Name] = about("The same, with levels", [])
+    categorical: OneOrMore[Name] = about("As `continuous`, but with levels", [])
     ordinal: OneOrMore[Name] = about("As categorical, but a small level is pooled with its neighbour", [])
     reference: dict[Name, float] = about("Where an effect is 1, as in `{WT: 70, RACE: 1}`", {}, "Median; largest level")
     missing: float = about("The code for no value", -99)
@@ -69,10 +69,10 @@ class Form(Section):
         None,
     )
     lower: OneOrMore[Scalar] = about(
-        "For its first coefficients: numbers, or formulas in `reference`, `minimum`, `maximum`, `median` and `mean`", []
+        "Bounds of its first coefficients, as numbers or in `reference`, `minimum`, `maximum`, `median` and `mean`", []
     )
-    initial: OneOrMore[Scalar] = about("Likewise. One may end in `FIX`.", [])
-    upper: OneOrMore[Scalar] = about("Likewise", [])
+    initial: OneOrMore[Scalar] = about("Initial values, in the same way as `lower`. One may end in `FIX`.", [])
+    upper: OneOrMore[Scalar] = about("Upper bounds, in the same way as `lower`", [])
     included: bool = about(
         "The tier starts with it in the model. Unlike a mechanistic relation, it can be removed.", False
     )
@@ -91,7 +91,7 @@ class ScopeEntry(Section):
         [Form()],
         "`exponential`",
     )
-    categorical_form: Forms = about("The same for categorical covariates", [Form()], "`categorical`")
+    categorical_form: Forms = about("As `form`, for categorical covariates", [Form()], "`categorical`")
     fixed: OneOrMore[float] = about(
         "Mechanistic only: the coefficient, or a list with one for each slope or each level but the reference", []
     )
@@ -117,7 +117,7 @@ class Executor(Section):
     name: AnyCase[ExecutorName] = about("Where the fits run", "local")
     jobs: Count | None = about("Fits that run at once", None, "One a core; on a cluster, no limit")
     timeout_minutes: OrOff[Positive] = about("For one fit. A fit that passes it is `undecided`.", None, "`off`")
-    memory_mb: OrOff[Positive] = about("Likewise, with the fit's child processes", None, "`off`")
+    memory_mb: OrOff[Positive] = about("For one fit with its child processes", None, "`off`")
     cores: Count = about("For one fit, with NONMEM's `parafile`", 1)
     queue: ClusterName | None = about("SLURM's partition, or Grid Engine's queue", None, "The cluster's")
     account: ClusterName | None = about("To charge", None, "The cluster's")
@@ -128,7 +128,7 @@ class Executor(Section):
         [],
     )
     options: Words = about("Further arguments of `sbatch` or `qsub`", [])
-    driver_options: Words = about("The same, for the driver alone under `--submit`, as in `--time=7-0`", [])
+    driver_options: Words = about("As `options`, for the driver alone under `--submit`, as in `--time=7-0`", [])
     template: str | None = about("Your own [job script](running.md#executors)", None)
     grace_seconds: Positive = about("For files to show on a shared disk", 15)
     outage_minutes: Positive = about("For a scheduler that does not answer", 60)
@@ -142,9 +142,9 @@ class Expect(Section):
 
 class Thresholds(Section):
     p_forward: PerTier = about(
-        "A number, or one for each tier: `{structural: 0.05, exploratory: 0.01}`", ByTier(), "0.01"
+        "To go in: a number, or one for each tier, as in `{structural: 0.05, exploratory: 0.01}`", ByTier(), "0.01"
     )
-    p_backward: PerTier = about("Likewise", ByTier(), "0.001")
+    p_backward: PerTier = about("To stay in: a number, or one for each tier", ByTier(), "0.001")
     p_stash: PerTier = about("SCM+ stashes a relation whose p-value is not below this", ByTier(), "`p_forward`")
 
     def thresholds(self, tier: Tier) -> tuple[float, float, float]:
@@ -158,7 +158,7 @@ class Config(Thresholds):
     model: str = about("A control stream, or a [template](templates.md#model-templates) whose name ends in `.j2`")
     covariates: Covariates = about("The kind of each covariate")
     scope: Scope = about("The relations, in three tiers")
-    method: AnyCase[Method] = about("See [Choosing a method](methods.md)", "scm+")
+    method: AnyCase[Method] = about("[How to search](methods.md)", "scm+")
     direction: AnyCase[Literal["both", "forward", "backward"]] = about("The phases of the search", "both")
     criterion: AnyCase[Literal["p-value", "ofv"]] = about(
         "With `ofv`, the largest drop wins among those that pass", "p-value"
@@ -168,7 +168,7 @@ class Config(Thresholds):
         {},
         "Chi-square at the p-value",
     )
-    ofv_backward: dict[Count, Positive] = about("Likewise", {})
+    ofv_backward: dict[Count, Positive] = about("As `ofv_forward`, to stay in", {})
     max_steps: OrOff[Count] = about("Forward steps in each tier", None, "`off`")
     progression: AnyCase[Literal["none", "next", "any"]] = about(
         "Whether a relation [changes form](searching.md#several-forms) once it is in", "none"
@@ -178,18 +178,20 @@ class Config(Thresholds):
     )
     retest: bool = about("Whether SCM+ tests the stash again", True)
     p_screen_forward: Probability = about("[COSSAC](methods.md#cossac) tries an addition below this", 0.4)
-    p_screen_backward: Probability = about("And a removal above this", 0.01)
+    p_screen_backward: Probability = about("COSSAC tries a removal above this", 0.01)
     least_round: Count = about("The fewest fits in a round of the [guided search](methods.md#the-guided-search)", 1)
     refit_rejected: bool = about("Whether each rejected relation is fitted on the final model", False)
     ctype: OrOff[Annotated[int, Field(ge=0, le=4)]] = about(
-        "For the candidates of SCM+ and the guided search; `off` leaves yours alone", 4
+        "CTYPE for the candidates of SCM+ and the guided search; `off` leaves yours alone", 4
     )
-    maxeval_factor: OrOff[Positive] = about("Likewise: their MAXEVAL, as a multiple of the base's evaluations", 3.1)
+    maxeval_factor: OrOff[Positive] = about(
+        "The candidates' MAXEVAL in those methods, over the base's evaluations", 3.1
+    )
     maxeval: OrOff[Count] = about("A number of evaluations in the place of `maxeval_factor`", None, "`off`")
     niter: OrOff[Count] = about(
         "For the candidates' [EM steps](searching.md#saem-and-importance-sampling)", None, "`off`"
     )
-    isample: OrOff[Count] = about("Likewise", None, "`off`")
+    isample: OrOff[Count] = about("For the candidates' importance sampling steps", None, "`off`")
     logit: OneOrMore[Name] = about(
         "Parameters whose effects are [added, not multiplied](templates.md#where-the-code-goes)", []
     )

@@ -42,7 +42,9 @@ def numeric_term(name: str, values: Floats) -> Term:
 
 def categorical_term(name: str, values: "pd.Series[Any]", levels: Sequence[object]) -> Term:
     """The first level is the reference."""
-    rows = np.array([values.to_numpy() == level for level in levels[1:]], dtype=float).reshape(-1, len(values))
+    rows = np.array([values.to_numpy() == level for level in levels[1:]], dtype=float).reshape(
+        len(levels) - 1, len(values)
+    )
     return Term(name, [f"{name}={level_name(level)}" for level in levels[1:]], rows, level_name(levels[0]))
 
 
@@ -104,7 +106,7 @@ def fit_terms(survival: Survival, terms: Sequence[Term], where: object) -> CoxFi
             ),
             "separated": (
                 f"the hazard ratio of {names} is 0 or infinite (separation), as when a group has no events",
-                "Pool that group with another, use fewer exposure groups, or leave it out.",
+                "Check its spelling, pool that group with another, use fewer exposure groups, or leave it out.",
             ),
         }[error.trouble]
         raise InputError(where, found, advice) from None

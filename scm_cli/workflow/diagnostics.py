@@ -4,7 +4,7 @@ The built-in estimator gives both at the engine's estimates, if it reproduces th
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,9 +35,22 @@ class Diagnostics:
         self._problem, self._record = problem, record
         self._scores: Scores | None = None
         self._predictions: list[pd.DataFrame] = []
+        self._troubles: list[str] = []
 
     def measure(self, results: dict[str, Any]) -> None:
         """Gives the rejected relations that need it a `curvature`. It only reads the search's fits."""
+        with self._unless_it_fails():
+            self._measure(results)
+
+    @contextmanager
+    def _unless_it_fails(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Days of NONMEM's fits must not hang on the estimator.
+            self._scores = None
+            self._troubles.append(f"the report lacks some intervals or predictions: {error!r:.200}")
+
+    def _measure(self, results: dict[str, Any]) -> None:
         # Imported here, so that NONMEM's fits never wait for the estimator.
         from scm_cli.screening.scores import Scores
 
@@ -53,14 +66,15 @@ class Diagnostics:
         for number, tests in by_step.items():
             self._add_curvature(record.path.steps[number - 1].parent, tests)
         for name, relations in (("base", frozenset[Relation]()), ("final", record.path.final)):
-            with suppress(InputError):
-                table = pd.DataFrame(material.predictions(relations))
-                self._predictions.append(_labelled(name, table, material.dataset).dropna(subset="CWRES"))
+            table = pd.DataFrame(material.predictions(relations))
+            self._predictions.append(_labelled(name, table, material.dataset).dropna(subset="CWRES"))
 
     def complete(self, results: dict[str, Any], out: Path) -> None:
         """Once the final model has been refitted."""
         lacking = [each for each in results["final_relations"] if not (each["covariance"] or each["fixed"])]
-        self._add_curvature(self._record.path.final, lacking)
+        with self._unless_it_fails():
+            self._add_curvature(self._record.path.final, lacking)
+        results["warnings"] += self._troubles
         tables = self._predictions or list(self._tabled(out / FINAL))
         (out / PREDICTIONS).unlink(missing_ok=True)
         if tables:

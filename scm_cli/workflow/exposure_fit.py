@@ -1,21 +1,23 @@
 """The exposure-response analysis of a trial, from its config to its results."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from scm_cli.config.document import Document
+from scm_cli.arrays import Bools, Floats
+from scm_cli.config.document import Document, Location
 from scm_cli.config.exposure import ExposureFit
 from scm_cli.config.load import results_folder, validated
 from scm_cli.errors import InputError
-from scm_cli.relations import TIERS
+from scm_cli.relations import TIERS, Tier
 from scm_cli.report.exposure.fit import TrialAnalysis
 from scm_cli.runs import folder as run_folder
 from scm_cli.search.steps import Criterion
 from scm_cli.search.stepwise import Rules
 from scm_cli.survival.analysis import CoxModel, select_terms
 from scm_cli.survival.cox import Survival
-from scm_cli.survival.terms import exposure_groups, exposure_term
+from scm_cli.survival.terms import Term, exposure_groups, exposure_term
 from scm_cli.workflow.exposures import Exposures
 from scm_cli.workflow.patients import Patients
 
@@ -28,69 +30,74 @@ def analyse_trial(path: Path, out: Path | None = None) -> TrialAnalysis:
     config = validated(document, ExposureFit)
     out = out or results_folder(document, config.out)
     run_folder.engine_of(out, _KIND)
-    patients, where = Patients(config, document), document.where("exposure")
+    patients = Patients(config, document)
     exposures = Exposures(patients)
-    always, *tiers = patients.variables(
-        {("adjust_for",): config.adjust_for, **{("scope", tier): getattr(config.scope, tier) for tier in TIERS}}
-    )
-    strata = [patients.sheet.column(name, document.where("strata", index)) for index, name in enumerate(config.strata)]
-    for name in (name for name in strata if name not in patients.table):
-        patients.table[name] = patients.sheet.values(name, categorical=True)
+    lists: dict[Location, list[str]] = {("adjust_for",): config.adjust_for}
+    lists |= {("scope", tier): getattr(config.scope, tier) for tier in TIERS}
+    always, mechanistic, *searched = patients.variables(lists, exposures.name)
+    variables, strata = [always + mechanistic, *searched], patients.strata(config.strata)
+
     exposure = exposures.observed()
-    needed = [name for own in (always, *tiers) for each in own for name in each.columns]
-    kept, lacking = patients.complete(exposure, [*needed, *strata])
+    kept, lacking = patients.complete(
+        exposure, [*(name for own in variables for each in own for name in each.columns), *strata]
+    )
     table, exposure, control = patients.table[kept], exposure[kept], patients.control[kept]
-    if config.exposure.form == "log" and (count := int((exposure[~control] <= 0).sum())):
-        raise InputError(
-            where,
-            f"{count} exposures are not above 0, and have no logarithm",
-            "Name the untreated under control, or use another form.",
-        )
-    groups, order = exposure_groups(exposure, control, config.exposure.groups)
-    if np.ptp(exposure) == 0 or (len(order) < 2 and config.exposure.form not in ("linear", "log")):
-        raise InputError(where, "exposure has too few different values for this form", "Check it, or use form: linear.")
     layers = np.array(table.groupby(strata).ngroup(), dtype=np.int64) if strata else None
     survival = Survival(patients.time[kept], patients.event[kept] == 1, layers, config.ties)
-    own = exposure_term(exposures.name, exposure, control, config.exposure.form, config.exposure.groups)
-    fixed, *searched = (
-        [patients.term(each, table, table) for each in listed] for listed in (always + tiers[0], *tiers[1:])
-    )
-    for variable in (each for listed in (always, *tiers) for each in listed if each.name == own.name):
-        raise InputError(variable.where, f"{own.name} is the exposure", "Take it out here.")
+    groups, order = exposure_groups(exposure, control, config.exposure.groups)
+    own = _exposure_term(exposures.name, exposure, control, config, document.where("exposure"))
+    fixed, structural, exploratory = ([patients.term(each, table, table) for each in own] for own in variables)
+
     unadjusted, start = (CoxModel(survival, terms, patients.sheet.path) for terms in ([own], [own, *fixed]))
-    base_ofv, rules = -2 * start.fit.log_likelihood, {}
-    for tier in TIERS[1:]:
-        forward, backward, stash = map(Criterion, config.thresholds(tier))
-        rules[tier] = Rules(forward, backward, stash if config.method == "scm+" else None)
-    adjusted, selection = select_terms(start, dict(zip(TIERS[1:], searched, strict=True)), rules)
-    notes = list(patients.notes)
-    if dropped := int((~kept).sum()):
-        notes.append(
-            f"{dropped} of {len(kept)} rows are left out of all models: "
-            + ", ".join(f"{count} lack {name}" for name, count in lacking.items())
-        )
-    if len(order) - control.any() < config.exposure.groups and config.exposure.form not in ("linear", "log"):
-        notes.append(f"many exposures are equal, so there are only {len(order)} groups")
-    if not control.any() and (zeros := int((exposure == 0).sum())):
-        notes.append(f"{zeros} patients have no exposure; if they are untreated, name them under control")
-    if survival.event.sum() < _EVENTS_A_COEFFICIENT * len(adjusted.fit.coefficients):
-        notes.append(f"{survival.event.sum()} events are few for {len(adjusted.fit.coefficients)} coefficients")
-    members = {name: (groups == name).to_numpy() for name in order}
-    covariates = [*fixed, *(term for listed in searched for term in listed)]
+    base_ofv = -2 * start.fit.log_likelihood
+    adjusted, selection = select_terms(start, {"structural": structural, "exploratory": exploratory}, _rules(config))
     analysis = TrialAnalysis(
-        config,
-        unadjusted,
-        adjusted,
-        selection.steps,
-        base_ofv,
-        exposure,
-        members,
-        covariates,
-        dropped,
-        lacking,
-        notes,
-        out,
+        config=config,
+        unadjusted=unadjusted,
+        adjusted=adjusted,
+        steps=selection.steps,
+        base_ofv=base_ofv,
+        exposure=exposure,
+        members={name: (groups == name).to_numpy() for name in order},
+        covariates=[*fixed, *structural, *exploratory],
+        dropped=int((~kept).sum()),
+        lacking=lacking,
+        notes=[*patients.notes, *_notes(adjusted, exposure, control, kept, lacking, config)],
+        out=out,
     )
     with run_folder.claimed(out, _KIND):
         analysis.write(patients.templates)
     return analysis
+
+
+def _exposure_term(name: str, exposure: Floats, control: Bools, config: ExposureFit, where: str) -> Term:
+    if config.exposure.form == "log" and (count := int((exposure[~control] <= 0).sum())):
+        advice = "Name the untreated under control, or use another form."
+        raise InputError(where, f"{count} exposures are not above 0, and have no logarithm", advice)
+    term = exposure_term(name, exposure, control, config.exposure.form, config.exposure.groups)
+    if np.ptp(exposure) == 0 or not term.labels:
+        raise InputError(where, "exposure has too few different values for this form", "Check it, or use form: linear.")
+    return term
+
+
+def _rules(config: ExposureFit) -> dict[Tier, Rules]:
+    rules = {}
+    for tier in TIERS[1:]:
+        forward, backward, stash = map(Criterion, config.thresholds(tier))
+        rules[tier] = Rules(forward, backward, stash if config.method == "scm+" else None)
+    return rules
+
+
+def _notes(
+    model: CoxModel, exposure: Floats, control: Bools, kept: Bools, lacking: Mapping[str, int], config: ExposureFit
+) -> Iterator[str]:
+    if lacking:
+        causes = ", ".join(f"{count} lack {name}" for name, count in lacking.items())
+        yield f"{(~kept).sum()} of {len(kept)} rows are left out of all models: {causes}"
+    groups = len(model.terms[0].labels) + 1 - control.any()
+    if model.terms[0].reference and groups < config.exposure.groups:
+        yield f"many exposures are equal, so there are only {groups} groups of them"
+    if not control.any() and (zeros := (exposure == 0).sum()):
+        yield f"{zeros} patients have no exposure; if they are untreated, name them under control"
+    if (events := model.survival.event.sum()) < _EVENTS_A_COEFFICIENT * len(model.fit.coefficients):
+        yield f"{events} events are few for {len(model.fit.coefficients)} coefficients"

@@ -1,9 +1,9 @@
 """Whether a trial's exposure-response analysis can be believed: Poon and Lu's (2022) simulations, on its own data."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,8 @@ from scm_cli.config.load import results_folder, validated
 from scm_cli.errors import InputError, did_you_mean
 from scm_cli.report.exposure.study import ADJUSTED, BASE, UNADJUSTED, Outcome, Recovery
 from scm_cli.runs import folder as run_folder
-from scm_cli.runs.local import usable_cores
 from scm_cli.simulation.population import virtual_patients
-from scm_cli.simulation.template import checked, with_kinds
+from scm_cli.simulation.template import Template, checked, with_kinds
 from scm_cli.survival.cox import Survival
 from scm_cli.survival.terms import Term, design_of, fit_terms, numeric_term, quantile_groups
 from scm_cli.survival.trials import Analysis, Truth, Weibull, hazard_ratios
@@ -26,8 +25,6 @@ from scm_cli.workflow.exposures import Exposures
 from scm_cli.workflow.patients import Patients, Variable
 
 _KIND = "Cox study"
-_MOST_THREADS = 4
-"""Beyond these, they only wait for the interpreter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +36,7 @@ class _Source:
     table: pd.DataFrame
     survival: Survival
     exposure: Term
+    template: Template
     virtual: pd.DataFrame
 
     def design(self, variables: Sequence[Variable]) -> Floats:
@@ -77,76 +75,78 @@ def study_analysis(
     out = out or results_folder(document, config.out)
     run_folder.engine_of(out, _KIND)
     patients = Patients(config, document)
-    exposures, [variables] = (
-        Exposures(patients, has_levels=True),
-        patients.variables({("adjust_for",): config.adjust_for}),
-    )
+    exposures = Exposures(patients, has_levels=True)
+    [variables] = patients.variables({("adjust_for",): config.adjust_for}, exposures.name)
     if not variables:
-        raise InputError(
-            document.where("adjust_for"), "there are no covariates to confound", "List them under adjust_for."
-        )
+        raise InputError(document.where("adjust_for"), "there are no covariates to confound", "List them here.")
     nonlinear = {name: _replaced(patients, variables, name, config) for name in config.nonlinear}
     interactions = {name: patients.formula(text, "interactions", name) for name, text in config.interactions.items()}
     needed = [name for own in (variables, *nonlinear.values()) for each in own for name in each.columns]
     needed += [name for formula in interactions.values() for name in formula.columns]
-    observed = exposures.observed(config.source_level)
-    kept, _ = patients.complete(observed, list(dict.fromkeys(needed)))
-    treated = patients.table.loc[~patients.control, list(dict.fromkeys([*needed, *exposures.columns]))]
-    treated = treated.dropna(
-        subset=[name for each in exposures.parameters.values() for name in each.columns], how="all"
-    )
-    categorical = {each.name for each in variables if not each.formula}
-    template = checked(with_kinds(treated.reset_index(drop=True), categorical, (), []), patients.sheet.path)
-    seed = run_folder.seed_number(config.seed)
-    virtual = virtual_patients(template, config.patients, np.random.default_rng(seed))
-    survival = Survival(patients.time[kept], patients.event[kept] == 1, None, config.ties)
-    source = _Source(
-        config, patients, patients.table[kept], survival, numeric_term(exposures.name, observed[kept]), virtual
-    )
-    levels = {level: exposures.computed(virtual, level) for level in sorted(set(config.dose_levels))}
-    groups = config.exposure.groups
-    for level in (
-        level for level, own in levels.items() if own.min() <= 0 or quantile_groups(own, groups).max() < groups - 1
-    ):
-        found = f"at the level {level:g}, many exposures are 0 or equal"
-        raise InputError(
-            document.where("exposure"), found, "Check that the interval and the parameters have one unit of time."
-        )
+    source = _source(config, patients, exposures, list(dict.fromkeys(needed)), variables)
+    levels = {level: _exposure_at(level, source, exposures) for level in sorted(set(config.dose_levels))}
 
     base = source.truth(variables, patients.sheet.path)
     truths = {("base", BASE): base}
-    truths |= {
-        ("nonlinear", name): source.truth(own, document.where("nonlinear", name)) for name, own in nonlinear.items()
-    }
-    truths |= {
-        ("interaction", name): replace(base, emax=base.emax * formula.values(virtual, source.table))
-        for name, formula in interactions.items()
-    }
-    analyses = dict(_analyses(source, variables))
-    tasks = [(scenario, number, level) for scenario in truths for number, level in enumerate(levels)]
+    for name, own in nonlinear.items():
+        truths["nonlinear", name] = source.truth(own, document.where("nonlinear", name))
+    for name, formula in interactions.items():
+        truths["interaction", name] = replace(base, emax=base.emax * formula.values(source.virtual, source.table))
+    outcomes = _simulate(config, truths, levels, dict(_analyses(source, variables)), progress)
 
-    def simulate(task: tuple[tuple[str, str], int, float]) -> list[Outcome]:
-        """All scenarios share their random numbers, so their differences are not noise."""
-        (family, name), number, level = task
-        own = analyses if family == "base" else {key: analyses[key] for key in (UNADJUSTED, ADJUSTED)}
-        seeds = [(seed, number, trial) for trial in range(config.trials)]
-        true, found = hazard_ratios(truths[family, name], levels[level], own, groups, seeds)
-        return [Outcome(family, name, analysis, level, true, ratios) for analysis, ratios in found.items()]
-
-    outcomes: list[Outcome] = []
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as threads:
-        for done, found_ in enumerate(threads.map(simulate, tasks), 1):
-            outcomes += found_
-            progress(done, len(tasks))
     labels = [label for each in variables for label in patients.term(each, source.table, source.table).labels]
-    notes = [
-        *patients.notes,
-        *[f"{(~kept).sum()} rows with gaps are left out of the source trial's fit"] * (not kept.all()),
-    ]
-    recovery = Recovery(config, outcomes, template, virtual, levels, base, labels, notes, out)
+    gaps = len(patients.table) - len(source.table)
+    notes = [*patients.notes, *[f"{gaps} rows with gaps are left out of the source trial's fit"] * bool(gaps)]
+    recovery = Recovery(config, outcomes, source.template, source.virtual, levels, base, labels, notes, out)
     with run_folder.claimed(out, _KIND):
         recovery.write(patients.templates)
     return recovery
+
+
+def _source(
+    config: ExposureStudy, patients: Patients, exposures: Exposures, needed: list[str], variables: list[Variable]
+) -> _Source:
+    """Step 1, on the treated patients who have PK parameters."""
+    observed = exposures.observed(config.source_level)
+    kept, _ = patients.complete(observed, needed)
+    treated = patients.table.loc[~patients.control, list(dict.fromkeys([*needed, *exposures.columns]))]
+    treated = treated.dropna(subset=[name for own in exposures.parameters.values() for name in own.columns], how="all")
+    categorical = {each.name for each in variables if not each.formula}
+    template = checked(with_kinds(treated.reset_index(drop=True), categorical, (), []), patients.sheet.path)
+    virtual = virtual_patients(template, config.patients, np.random.default_rng(run_folder.seed_number(config.seed)))
+    survival = Survival(patients.time[kept], patients.event[kept] == 1, None, config.ties)
+    exposure = numeric_term(exposures.name, observed[kept])
+    return _Source(config, patients, patients.table[kept], survival, exposure, template, virtual)
+
+
+def _exposure_at(level: float, source: _Source, exposures: Exposures) -> Floats:
+    values, groups = exposures.computed(source.virtual, level), source.config.exposure.groups
+    if values.min() <= 0 or quantile_groups(values, groups).max() < groups - 1:
+        where, advice = (
+            source.patients.document.where("exposure"),
+            "Check the units of the interval and the parameters.",
+        )
+        raise InputError(where, f"at the level {level:g}, many exposures are 0 or equal", advice)
+    return values
+
+
+def _simulate(
+    config: ExposureStudy,
+    truths: Mapping[tuple[str, str], Truth],
+    levels: Mapping[float, Floats],
+    analyses: Mapping[str, Analysis],
+    progress: Callable[[int, int], None],
+) -> list[Outcome]:
+    """All scenarios share their random numbers, so their differences are not noise."""
+    seed, outcomes = run_folder.seed_number(config.seed), []
+    tasks = list(product(truths, enumerate(levels)))
+    for done, ((family, name), (number, level)) in enumerate(tasks, 1):
+        own = analyses if family == "base" else {key: analyses[key] for key in (UNADJUSTED, ADJUSTED)}
+        seeds = [(seed, number, trial) for trial in range(config.trials)]
+        true, found = hazard_ratios(truths[family, name], levels[level], own, config.exposure.groups, seeds)
+        outcomes += [Outcome(family, name, analysis, level, true, ratios) for analysis, ratios in found.items()]
+        progress(done, len(tasks))
+    return outcomes
 
 
 def _replaced(patients: Patients, variables: list[Variable], name: str, config: ExposureStudy) -> list[Variable]:

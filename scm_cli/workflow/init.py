@@ -26,6 +26,8 @@ def init(
 ) -> tuple[list[Path], list[str]]:
     """The files that were written, the config last, and notes. None is written over a file that differs."""
     out, notes, files = out or source.with_suffix(".yaml"), list[str](), dict[Path, str]()
+    if not out.parent.is_dir():
+        raise InputError(out, f"there is no folder {out.parent}", "Check the path.")
     if source.suffix.lower() in _DATA_SUFFIXES or compartments or route:
         path, facts = out.with_suffix(".mod"), describe_data(Sheet(source), route)
         data = _relative(source, out)
@@ -34,15 +36,13 @@ def init(
         files[path] = templates.render(
             "models/pk.mod.j2", data=data, table=table, compartments=compartments or 1, **facts
         )
-        model = Model(ControlStream(files[path], path), out.parent if out.parent.is_dir() else None)
+        model = Model(ControlStream(files[path], path))
         notes += [f"the route is taken to be {facts['route']}; --route sets another"] * (not route)
         notes += ["DV is often negative, so it is taken for a logarithm"] * facts["logged"]
         notes += [f"records with {each} are ignored" for each in facts["ignored"]]
         notes.append(f"check the fit of {path.name} with scmplus fit before you search on it")
     else:
         model = Model(ControlStream.read(source))
-    if not out.parent.is_dir():
-        raise InputError(out, f"there is no folder {out.parent}", "Make it, or choose another with --out.")
     files[out] = _config(model, out, templates, notes)
     for path, text in files.items():
         if path.exists() and path.read_text("utf-8", "surrogateescape") != text:

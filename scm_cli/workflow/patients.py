@@ -78,15 +78,23 @@ class Patients:
             return Variable(name, where, None)
         return Variable(name or text, where, self.formula(text, *at))
 
-    def variables(self, lists: Mapping[Location, Sequence[str]]) -> list[list[Variable]]:
+    def variables(self, lists: Mapping[Location, Sequence[str]], exposure: str) -> list[list[Variable]]:
         found = [[self.variable(text, *at, index) for index, text in enumerate(texts)] for at, texts in lists.items()]
-        seen = {self.sheet.find(name) for name in (self.config.time, self.config.event.column)}
+        seen = {exposure, *map(self.sheet.find, (self.config.time, self.config.event.column))}
         for variable in (each for own in found for each in own):
             if variable.name in seen:
                 raise InputError(
-                    variable.where, f"{variable.name} is already the outcome or a covariate", "Take it out."
+                    variable.where,
+                    f"{variable.name} is already the outcome, the exposure or a covariate",
+                    "Take it out.",
                 )
             seen.add(variable.name)
+        return found
+
+    def strata(self, names: Sequence[str]) -> list[str]:
+        found = [self.sheet.column(name, self.document.where("strata", index)) for index, name in enumerate(names)]
+        for name in (name for name in found if name not in self.table):
+            self.table[name] = self.sheet.values(name, categorical=True)
         return found
 
     def term(self, variable: Variable, table: pd.DataFrame, source: pd.DataFrame) -> Term:

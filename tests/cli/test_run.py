@@ -54,7 +54,7 @@ def test_the_true_effects_are_found_and_reported(finished):
     for relation, truth in zip(results["final_relations"], (0.75, 1, -0.4), strict=True):
         assert abs(relation["estimates"][0] - truth) < 3 * relation["standard_errors"][0]
     assert process.stdout.startswith("Engine: builtin") and "Final model" in process.stdout
-    assert max(len(line) for line in process.stdout.splitlines() if not line.startswith("Results:")) <= 80
+    assert max(len(line) for line in process.stdout.splitlines() if not line.startswith(("Results:", "Report:"))) <= 80
     assert pd.read_csv(folder / "search-results" / "steps.csv").ofv.tolist() == pytest.approx(ofvs(results))
 
 
@@ -146,6 +146,7 @@ def test_an_interrupted_search_leaves_no_process_and_resumes(finished, trial, se
     assert run_search(trial / "search.yaml") == finished[2]
 
 
+@pytest.mark.slow
 def test_phase3_with_tiers_and_its_template_take_the_same_steps(tmp_path):
     plain, templated = (
         run_search(PHASE3 / f"{each}.yaml", tmp_path / each, engine="builtin") for each in ("tiers", "template")
@@ -154,12 +155,9 @@ def test_phase3_with_tiers_and_its_template_take_the_same_steps(tmp_path):
     assert {"CL-WT", "V-WT", "CL-GENO=4", "MAT-FOOD=0", "FREL-FOOD=0", "CL-NCI=1"} <= final(plain)
 
 
-def test_phase3_flat_reaches_the_figures_of_an_independent_prototype(tmp_path):
-    plain, plus = (
-        run_search(PHASE3 / "flat.yaml", tmp_path / each, method=each, engine="builtin") for each in ("scm", "scm+")
-    )
+@pytest.mark.parametrize(("method", "models"), [("scm+", 262), pytest.param("scm", 403, marks=pytest.mark.slow)])
+def test_phase3_flat_reaches_the_figures_of_an_independent_prototype(tmp_path, method, models):
+    results = run_search(PHASE3 / "flat.yaml", tmp_path, method=method, engine="builtin")
     expected = {"CL-WT", "V-WT", "CL-GENO=1", "CL-NCI=1", "MAT-FOOD=0", "FREL-FOOD=0", "FREL-FORM=1", "FREL-GENO=2"}
-    for results in (plain, plus):
-        assert [results["base_ofv"], results["final_ofv"]] == pytest.approx([-1810.03, -2701.55], abs=0.01)
-        assert final(results) == expected
-    assert (plain["models_run"], plus["models_run"]) == (403, 262)
+    assert [results["base_ofv"], results["final_ofv"]] == pytest.approx([-1810.03, -2701.55], abs=0.01)
+    assert (final(results), results["models_run"]) == (expected, models)

@@ -230,7 +230,11 @@ def usable_runs():
 
 
 @needs_reference
-@pytest.mark.parametrize("row", usable_runs(), ids=lambda row: row["case"])
+@pytest.mark.parametrize(
+    "row",
+    [pytest.param(row, marks=[pytest.mark.slow] * ("tmdd" in row["case"])) for row in usable_runs()],
+    ids=lambda row: row["case"],
+)
 def test_with_null_coefficients_a_candidate_of_a_real_model_is_its_parent(tmp_path, row):
     path = REFERENCE / "nonmem" / "runs" / row["case"] / row["control"]
     model, parameters = Model(ControlStream.read(path)), []

@@ -24,9 +24,10 @@ def undisturbed(tmp_path_factory):
     return folder, run_search(folder / "search.yaml")
 
 
-def test_killed_at_fifty_moments_a_search_ends_the_same_and_repeats_no_fit(undisturbed, tmp_path):
+@pytest.mark.parametrize("moments", [10, pytest.param(50, marks=pytest.mark.slow)])
+def test_killed_at_many_moments_a_search_ends_the_same_and_repeats_no_fit(undisturbed, tmp_path, moments):
     config, random, kills, searches = undisturbed[0] / "search.yaml", np.random.default_rng(5), 0, 0
-    while kills < 50:
+    while kills < moments:
         searches += 1
         out, seen, workers = tmp_path / str(searches), {}, []
         while True:

@@ -56,8 +56,8 @@ def summary(results: Results) -> Iterator[Block]:
     )
     yield Items(list(equations(found)), "equations")
     yield Text(
-        "Continuous covariates are at their 5th and 95th percentiles. ₀ marks the parameter as the base model writes "
-        "it, and a bracket has no effect where its condition does not hold.",
+        "Continuous covariates are at their 5th and 95th percentiles. A subscript 0 marks the base model's "
+        "parameter, and a bracket has no effect where its condition does not hold.",
         "remark",
     )
 
