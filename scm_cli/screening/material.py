@@ -47,7 +47,7 @@ class Material:
     def individuals(self, relations: Relations) -> Individuals | None:
         with suppress(InputError):
             found = read_individuals(self.fitter.models[relations].best.folder / f"{STEM}.phi")
-            if found.etas.shape == (len(self.dataset.starts), len(self.renderer.model.initial.omega)):
+            if found.centred and found.etas.shape == (len(self.dataset.starts), len(self.renderer.model.initial.omega)):
                 return found
         return None
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from scm_cli.arrays import Floats
 from scm_cli.covariates.placement import find_slot
-from scm_cli.covariates.statistics import Covariate, describe
+from scm_cli.covariates.statistics import Covariate, Kind, describe
 from scm_cli.errors import InputError
 from scm_cli.nonmem import syntax
 from scm_cli.nonmem.data_spec import RESERVED_LABELS
@@ -54,8 +55,8 @@ def guess_scope(model: Model, dataset: Dataset, candidates: list[str]) -> Guess:
             continue
         values = np.unique(_present(dataset, name))
         is_coded = len(values) <= min(_MOST_LEVELS, len(dataset.starts) / 3) and not (values % 1).any()
-        kind = "categorical" if len(values) == 2 or (is_coded and not _SIZE.fullmatch(name)) else "continuous"
-        guess.covariates[name] = describe(dataset, name, kind, MISSING, None, None, "")  # type: ignore[arg-type]
+        kind: Kind = "categorical" if len(values) == 2 or (is_coded and not _SIZE.fullmatch(name)) else "continuous"
+        guess.covariates[name] = describe(dataset, name, kind, MISSING, None, None, "")
     return guess
 
 
@@ -64,7 +65,7 @@ def candidate_columns(model: Model) -> list[str]:
     return [names[0] for names in columns if RESERVED_LABELS.isdisjoint(names)]
 
 
-def _present(dataset: Dataset, name: str) -> "np.ndarray[tuple[int], np.dtype[np.float64]]":
+def _present(dataset: Dataset, name: str) -> Floats:
     return dataset.columns[name][~dataset.nulls[name] & (dataset.columns[name] != MISSING)]
 
 
@@ -87,16 +88,17 @@ def _parameters(model: Model) -> list[str]:
         name, reads = statement.target, syntax.names_in(statement.value)
         if etas_in(model, statement.value) or reads & random_parts:
             is_plain_sum = not ({"EXP", "THETA"} & syntax.sources(model.statements, name))
-            random_parts.add(name) if _RANDOM_PART.fullmatch(name) or is_plain_sum else found.append(name)
+            if _RANDOM_PART.fullmatch(name) or is_plain_sum:
+                random_parts.add(name)
+            else:
+                found.append(name)
     typical = [each.target.removeprefix("TV") for each in statements if "THETA" in syntax.names_in(each.value)]
-    residual = {"Y", "W", *syntax.assigned(model.code.get("ERROR", ()))} - set(found if "PK" not in model.code else ())
-    effects = [
-        name for name in found if name not in ("Y", "W") and (name not in residual or not _scales_error(model, name))
-    ]
+    effects = [name for name in found if name not in ("Y", "W") and not _scales_error(model, name)]
     return [name for name in dict.fromkeys(effects or typical) if name != "Y" and _has_slot(model, name, False)]
 
 
 def _scales_error(model: Model, name: str) -> bool:
+    name = re.escape(name)
     return bool(re.search(rf"\b{name}\s*\*\s*(EPS|ERR)|(EPS|ERR)\s*\(\w+\)\s*\*\s*{name}\b", model.control.text, re.I))
 
 

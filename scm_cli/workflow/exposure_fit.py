@@ -12,6 +12,7 @@ from scm_cli.config.load import results_folder, validated
 from scm_cli.errors import InputError
 from scm_cli.relations import TIERS, Tier
 from scm_cli.report.exposure.fit import TrialAnalysis
+from scm_cli.report.exposure.fit_page import write_analysis
 from scm_cli.runs import folder as run_folder
 from scm_cli.search.steps import Criterion
 from scm_cli.search.stepwise import Rules
@@ -66,7 +67,7 @@ def analyse_trial(path: Path, out: Path | None = None) -> TrialAnalysis:
         out=out,
     )
     with run_folder.claimed(out, _KIND):
-        analysis.write(patients.templates)
+        write_analysis(analysis, patients.templates)
     return analysis
 
 

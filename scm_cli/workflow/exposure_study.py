@@ -15,6 +15,7 @@ from scm_cli.config.exposure import ExposureStudy
 from scm_cli.config.load import results_folder, validated
 from scm_cli.errors import InputError, did_you_mean
 from scm_cli.report.exposure.study import ADJUSTED, BASE, UNADJUSTED, Outcome, Recovery
+from scm_cli.report.exposure.study_page import write_recovery
 from scm_cli.runs import folder as run_folder
 from scm_cli.simulation.population import virtual_patients
 from scm_cli.simulation.template import Template, checked, with_kinds
@@ -99,7 +100,7 @@ def study_analysis(
     notes = [*patients.notes, *[f"{gaps} rows with gaps are left out of the source trial's fit"] * bool(gaps)]
     recovery = Recovery(config, outcomes, source.template, source.virtual, levels, base, labels, notes, out)
     with run_folder.claimed(out, _KIND):
-        recovery.write(patients.templates)
+        write_recovery(recovery, patients.templates)
     return recovery
 
 

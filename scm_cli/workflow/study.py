@@ -21,6 +21,7 @@ from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.dataset import read_data_text, read_dataset
 from scm_cli.nonmem.model import Model
 from scm_cli.report.comparison import Comparison
+from scm_cli.report.comparison_page import write_comparison
 from scm_cli.runs import folder as run_folder
 from scm_cli.runs.jobs import read_json
 from scm_cli.screening.material import ESTIMATOR
@@ -110,7 +111,7 @@ def run_study(
     comparison = Comparison(results, truth, study.related, engine.name, out)
     if not comparison.data_sets:
         raise ScmError(out, "no data set could be searched by all methods", comparison.failures[0])
-    comparison.write(first.template_folders)
+    write_comparison(comparison, first.template_folders)
     return comparison
 
 

@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from scm_cli.errors import InputError, ScmError
+from scm_cli.workflow.study import run_study
 from tests.runs.drivers import hold_a_fit, results, runs, start, status, wait_for_held_fit
 from tests.runs.test_local import processes_in, wait_for
 from tests.runs.test_nonmem_engine import install
+from tests.simulation.test_study import write_study
 from tests.support import ROOT, edit, run_search, scmplus, write_trial
 
 QUEUE = {"slurm": ["squeue", "-h", "-o", "%F %j"], "sge": ["qstat"]}
@@ -57,6 +59,14 @@ def phase3(tmp_path_factory):
 def test_phase3_gives_the_same_results_as_on_this_machine(scheduler, phase3, tmp_path):
     assert run_search(ROOT / "configs/phase3/tiers.yaml", tmp_path, engine="builtin", executor=scheduler) == phase3
     assert len(list((tmp_path / "jobs").glob("*.sh"))) < 2 * len(phase3["steps"])
+
+
+@pytest.mark.parametrize("daemon", ["slurm"], indirect=True)
+def test_a_study_gives_the_same_results_as_on_this_machine(scheduler, trial):
+    config = write_study(trial)
+    edit(config, "  All: {method: scm}\n", "")
+    here, there = (run_study(config, trial / each, executor=each).searches for each in ("local", scheduler))
+    assert here.equals(there)
 
 
 def test_paths_stay_text_and_the_sites_lines_are_run(scheduler, tmp_path):

@@ -26,11 +26,15 @@ methods:
 TRUTH = BASE_MODEL.replace("TVV = THETA(2)", "TVV = THETA(2)*(WT/70)**2").replace("0.1 0.1", "0.04 0.04")
 
 
-@pytest.fixture
-def config(trial):
+def write_study(trial):
     (trial / "truth.mod").write_text(TRUTH)
     (trial / "study.yaml").write_text(CONFIG.replace("[AGE, SEX, RACE]}", "SEX}") + STUDY)
     return trial / "study.yaml"
+
+
+@pytest.fixture
+def config(trial):
+    return write_study(trial)
 
 
 def test_a_small_study_finds_the_truth_and_later_calls_add_to_it(config):

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import click
 
-from scm_cli.cli.commands.options import PATH
+from scm_cli.cli.commands.options import PATH, out_folder
 from scm_cli.cli.exits import exit_codes
 from scm_cli.cli.notes import show_note
-
-_out = click.option("--out", type=PATH, help="The folder for the results.  [default: CONFIG's name + -results]")
 
 
 @click.group()
@@ -18,7 +16,7 @@ def er() -> None:
 
 @er.command()
 @click.argument("config", type=PATH)
-@_out
+@out_folder
 @exit_codes()
 def fit(config: Path, out: Path | None) -> None:
     """Fit Cox models of exposure to one trial.
@@ -36,7 +34,7 @@ def fit(config: Path, out: Path | None) -> None:
 
 @er.command()
 @click.argument("config", type=PATH)
-@_out
+@out_folder
 @exit_codes()
 def study(config: Path, out: Path | None) -> None:
     """Simulate trials like yours, and see what Cox models make of them.

@@ -14,6 +14,14 @@ _CHOICES = {
 }
 
 
+out_folder = click.option("--out", type=PATH, help="The folder for the results.  [default: CONFIG's name + -results]")
+template_folder = click.option(
+    "--templates",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder with your own, in the place of the shipped ones.",
+)
+
+
 def overrides(command: Command) -> Command:
     """All of `--method`, `--engine`, `--executor` and `--jobs`."""
     return _choice("--method")(placement(command))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from scm_cli.cli.commands.options import PATH, overrides
+from scm_cli.cli.commands.options import PATH, out_folder, overrides, template_folder
 from scm_cli.cli.exits import exit_codes
 
 _PSN_FLAGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -14,7 +14,7 @@ _PSN_FLAGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 @click.command()
 @click.argument("config", type=PATH)
-@click.option("--out", type=PATH, help="The folder for the results.  [default: CONFIG's name + -results]")
+@out_folder
 @overrides
 @click.option("--detach", is_flag=True, help="Go on in the background, also after you log out.")
 @click.option("--submit", is_flag=True, help="Go on as a job on the cluster.")
@@ -91,11 +91,7 @@ def cancel(folder: Path) -> None:
 
 @click.command()
 @click.argument("folder", type=PATH)
-@click.option(
-    "--templates",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Your own, in the place of the shipped ones.",
-)
+@template_folder
 @exit_codes()
 def report(folder: Path, templates: Path | None) -> None:
     """Write report.html for the search in FOLDER, finished or not.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from scm_cli.cli.commands.options import PATH
+from scm_cli.cli.commands.options import PATH, template_folder
 from scm_cli.cli.exits import exit_codes
 
 
@@ -16,11 +16,7 @@ from scm_cli.cli.exits import exit_codes
 @click.option(
     "--route", type=click.Choice(["bolus", "infusion", "oral"]), help="Likewise.  [default: as the data suggest]"
 )
-@click.option(
-    "--templates",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Your own, in the place of the shipped ones.",
-)
+@template_folder
 @exit_codes()
 def init(source: Path, out: Path | None, compartments: int | None, route: str | None, templates: Path | None) -> None:
     """Write a first config for a control stream, or a model and a config for a data set.

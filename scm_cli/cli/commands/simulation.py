@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from scm_cli.cli.commands.options import PATH, names, placement
+from scm_cli.cli.commands.options import PATH, names, out_folder, placement
 from scm_cli.cli.exits import exit_codes
 
 
@@ -39,7 +39,7 @@ def population(table: Path, size: int, seed: int, out: Path | None, missing: flo
 @click.command()
 @click.argument("config", type=PATH)
 @click.option("--data-sets", type=click.IntRange(1, 9999), help="In place of the config's.")
-@click.option("--out", type=PATH, help="The folder for the results.  [default: CONFIG's name + -results]")
+@out_folder
 @placement
 @exit_codes()
 def study(config: Path, data_sets: int | None, out: Path | None, **chosen: Any) -> None:

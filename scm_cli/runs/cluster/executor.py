@@ -177,9 +177,10 @@ class ClusterExecutor:
         now, limit = time.monotonic(), self._site.timeout_minutes
         if task and task.state in ALIVE:
             batch.gone_since.pop(number, None)
-            batch.running_since.setdefault(number, now) if task.state == "running" else batch.running_since.pop(
-                number, 0
-            )
+            if task.state == "running":
+                batch.running_since.setdefault(number, now)
+            else:
+                batch.running_since.pop(number, None)
             return
         if task and task.state == "impossible":
             found = f"{self._scheduler.name} can never run the job ({task.reason})"
