@@ -161,6 +161,10 @@ def _unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
+def holds_words(values: "pd.Series[Any]") -> bool:
+    return not pd.api.types.is_numeric_dtype(values)
+
+
 def level_name(level: object) -> str:
     return f"{level:.10g}" if isinstance(level, float) else str(level)
 
@@ -172,6 +176,6 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     safe = table.rename(columns=guarded)
-    for name in (name for name, kind in safe.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)):
+    for name in [name for name, values in safe.items() if holds_words(values)]:
         safe[name] = pd.Series(list(map(guarded, safe[name])), safe.index, dtype=object)
     write_text(path, safe.to_csv(index=False, lineterminator="\n"))

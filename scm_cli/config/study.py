@@ -97,5 +97,7 @@ def load_study(path: Path) -> tuple[Study, Document, dict[str, LoadedConfig]]:
     """With the search of each method."""
     document = Document(path)
     study = validated(document, Study)
+    if study.expect:
+        raise InputError(document.where("expect", key=True), "a study has no one result to expect", "Take it out.")
     documents = {name: _MethodDocument(document, name) for name in study.methods}
     return study, document, {name: LoadedConfig(validated(own, Config), own) for name, own in documents.items()}

@@ -10,7 +10,7 @@ from scm_cli.pages.charts import heat, pages_of
 from scm_cli.pages.page import Block, Figure, Table, figures
 from scm_cli.pages.svg import BLUE, ORANGE, Drawing
 from scm_cli.simulation.template import Template
-from scm_cli.spreadsheet import level_name
+from scm_cli.spreadsheet import holds_words, level_name
 
 _LEGEND = {"Template": ORANGE, "Virtual": BLUE}
 _MOST_TILES = 22
@@ -29,7 +29,7 @@ def correlation_table(template: Template, virtual: pd.DataFrame) -> pd.DataFrame
 def _as_numbers(template: Template, table: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name, real in template.table.items():
-        if name not in template.categorical or (real.dtype != object and real.nunique() <= 2):
+        if name not in template.categorical or (not holds_words(real) and real.nunique() <= 2):
             columns[name] = table[name]
             continue
         for level in real.value_counts().index[1:].sort_values():

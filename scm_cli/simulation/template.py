@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scm_cli.errors import InputError
-from scm_cli.spreadsheet import Sheet
+from scm_cli.spreadsheet import Sheet, holds_words
 
 MAX_COLUMNS, MAX_LEVELS, LEAST_PATIENTS = 200, 50, 10
 _FEW_VALUES = 10
@@ -54,7 +54,7 @@ def identifier_of(sheet: Sheet) -> str | None:
 def with_kinds(
     table: pd.DataFrame, categorical: Collection[str], continuous: Collection[str], notes: list[str]
 ) -> Template:
-    few = {name for name in table.columns if table[name].dtype == object or table[name].nunique() <= _FEW_VALUES}
+    few = {name for name in table.columns if holds_words(table[name]) or table[name].nunique() <= _FEW_VALUES}
     return Template(table, frozenset({*few, *categorical} - {*continuous}), notes)
 
 

@@ -15,7 +15,7 @@ from scm_cli.report.population import resemblance
 from scm_cli.runs.jobs import checksum
 from scm_cli.simulation.population import virtual_patients
 from scm_cli.simulation.template import Names, Template, read_template
-from scm_cli.spreadsheet import Sheet, write_csv
+from scm_cli.spreadsheet import Sheet, holds_words, write_csv
 
 _LISTS = ("columns", "keep", "categorical", "continuous")
 
@@ -56,7 +56,7 @@ def make_population(
     whole = [
         name
         for name, values in patients.items()
-        if values.dtype != object and values.abs().lt(2**53).all() and values.mod(1).eq(0).all()
+        if not holds_words(values) and values.abs().lt(2**53).all() and values.mod(1).eq(0).all()
     ]
     write_csv(out, patients := patients.astype(dict.fromkeys(whole, "int64")))
     facts = {"Template": f"{table.name}, {len(template.table)} patients", "Virtual": f"{out.name}, {size} patients"}

@@ -29,6 +29,7 @@ from scm_cli.simulation.design import Arm, records_of
 from scm_cli.simulation.population import virtual_patients
 from scm_cli.simulation.template import Template
 from scm_cli.simulation.trial import data_text, observed, with_patients
+from scm_cli.spreadsheet import holds_words
 from scm_cli.workflow.engines import check_for_engine, choose_engine
 from scm_cli.workflow.population import template_of
 from scm_cli.workflow.problem import Problem, prepare, read_model
@@ -117,7 +118,7 @@ def run_study(
 
 def _trials(study: Study, document: Document) -> _Trials:
     template, keep = template_of(study.population, document, "population", study.covariates.missing)
-    for name in (name for name in template.table if template.table[name].dtype == object):
+    for name in (name for name in template.table if holds_words(template.table[name])):
         where, found = document.where("population", "template"), f"{name} holds words, which a model cannot read"
         raise InputError(where, found, "Give its categories numbers, or list the other columns under columns.")
     truth, records = Model(ControlStream.read(beside(document, study.simulation), document.where("simulation"))), None
