@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -85,13 +86,7 @@ class Renderer:
         edits = [*self._code(relations), *self._new_thetas(relations, start), *set_data_path(control, data_path)]
         edits += keep_in_folder(control, stem)
         if start:
-            edits += set_thetas(model.thetas, start.base.theta.tolist())
-            for blocks, initial, estimate in (
-                (model.omegas, model.initial.omega, start.base.omega),
-                (model.sigmas, model.initial.sigma, start.base.sigma),
-            ):
-                lift = np.maximum(_LEAST_VARIANCE * np.diag(initial) - np.diag(estimate), 0)
-                edits += set_blocks(blocks, estimate + np.diag(lift if estimation is not None else lift * 0))
+            edits += _initial_values(model, start.base, estimation is not None)
         if estimation is None:
             return control.edited(edits)
         edits += shorten(model.estimations, estimation)
@@ -156,6 +151,19 @@ class Renderer:
             yield from set_options(control, *sizes[0], {"LTH": count})
         elif count > _DEFAULT_THETA_LIMIT:
             yield Edit(control.records[0].start, control.records[0].start, f"$SIZES LTH={count}{control.newline}")
+
+
+@lru_cache(maxsize=1)
+def _initial_values(model: Model, start: Parameters, lifted: bool) -> tuple[Edit, ...]:
+    """The same for all the candidates of a step. If `lifted`, no variance starts near 0."""
+    edits = list(set_thetas(model.thetas, start.theta.tolist()))
+    for blocks, initial, estimate in (
+        (model.omegas, model.initial.omega, start.omega),
+        (model.sigmas, model.initial.sigma, start.sigma),
+    ):
+        lift = np.maximum(_LEAST_VARIANCE * np.diag(initial) - np.diag(estimate), 0)
+        edits += set_blocks(blocks, estimate + np.diag(lift * lifted))
+    return tuple(edits)
 
 
 def _theta_ends(model: Model) -> list[int]:
