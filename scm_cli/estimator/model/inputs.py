@@ -193,5 +193,5 @@ def _kinetics_change(program: Program, records: Records) -> Node:
     nodes = list(nodes_in(program.kinetics))
     if not nodes or any(node.depends & graph.CARRIED for node in nodes):
         return graph.TRUE
-    # Always a column, even if constant, so that the kernel does not depend on which covariates are in use.
-    return records.add_column(records.changes(_data_under(nodes)).astype(float))
+    # Always a column of its own, even if constant, so that the kernel does not depend on which covariates are in use.
+    return records.add_column(records.changes(_data_under(nodes)).astype(float), "changes")

@@ -32,8 +32,9 @@ class Records:
         floats = np.asarray(values, dtype=float)
         return Node.lift(floats[0]) if (floats == floats[0]).all() else self.add_column(floats)
 
-    def add_column(self, values: Floats) -> Node:
-        label = f"derived {hash(values.tobytes())}"
+    def add_column(self, values: Floats, kind: str = "derived") -> Node:
+        """Equal columns of one kind are one node."""
+        label = f"{kind} {hash(values.tobytes())}"
         self.columns[label] = values
         return column(label)
 
