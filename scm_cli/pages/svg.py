@@ -8,7 +8,7 @@ WIDTH, FONT = 880, 12
 INK, GREY, LIGHT, FAINT = "#1c2733", "#66717e", "#c9d0d8", "#eef1f4"
 # Okabe and Ito's, which the colour-blind can tell apart.
 BLUE, ORANGE, GREEN, PURPLE, AMBER, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
-SERIES = (BLUE, ORANGE, GREEN, PURPLE, AMBER, SKY, INK, GREY, "#7b3294", "#8c6d31")
+
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 

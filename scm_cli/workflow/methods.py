@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from scm_cli.config.schema import Config
-from scm_cli.covariates.computed import with_computed
-from scm_cli.nonmem import syntax
 from scm_cli.relations import Tier
 from scm_cli.runs.engines import Engine
 from scm_cli.runs.fitter import ModelFitter
@@ -60,10 +58,7 @@ def arrange(problem: Problem, engine: Engine, fitter: ModelFitter, note: Callabl
 def material_of(problem: Problem, engine: Engine, fitter: ModelFitter) -> "Material":
     from scm_cli.screening.material import Material
 
-    model, dataset, missing = problem.model, problem.data.dataset, problem.loaded.config.covariates.missing
-    names = problem.covariates.keys() & syntax.assigned(model.statements)
-    computed = {name: with_computed(model, dataset, name, missing, "").columns[name] for name in names}
-    return Material(problem.renderer, dataset, computed, fitter, engine.classical)
+    return Material(problem.renderer, problem.data.dataset, problem.computed, fitter, engine.classical)
 
 
 def _rules(config: Config, tier: Tier, stashing: bool, cossac: Cossac | None) -> Rules:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from scm_cli.arrays import Floats
 from scm_cli.config.load import LoadedConfig
 from scm_cli.covariates.candidate import Renderer
 from scm_cli.covariates.computed import undropped, with_computed
@@ -35,6 +36,13 @@ class Problem:
     @property
     def scope(self) -> list[Relation]:
         return list(self.renderer.effects)
+
+    @property
+    def computed(self) -> dict[str, Floats]:
+        """The covariates that the model's code computes, on each record of `data`, which a bootstrap replaces."""
+        model, dataset, missing = self.model, self.data.dataset, self.loaded.config.covariates.missing
+        names = self.covariates.keys() & syntax.assigned(model.statements)
+        return {name: with_computed(model, dataset, name, missing, "").columns[name] for name in names}
 
     @property
     def inputs(self) -> list[Path]:

@@ -5,14 +5,13 @@ A branch or loop runs while any lane needs it, and stores leave the other lanes 
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from scm_cli.estimator.kernel.assembler import Function, Module
 from scm_cli.estimator.kernel.vectors import FRAMES, Frame, Index, Mask, Vector, code, where
 
-Owner = TypeVar("Owner")
 Position = Index | int
 
 _TAPE_BYTES = 2**28

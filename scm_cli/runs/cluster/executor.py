@@ -1,8 +1,6 @@
 """Submits jobs as arrays, watches their marks, and submits again those that the cluster loses."""
 
 import math
-import re
-import statistics
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,16 +12,10 @@ from scm_cli.errors import ScmError
 from scm_cli.files import write_text
 from scm_cli.runs.cluster.batches import Batch, Site, recorded_batches
 from scm_cli.runs.cluster.schedulers import ALIVE, SCHEDULERS, SchedulerError, Task
+from scm_cli.runs.cluster.throttle import Throttle, packed
+from scm_cli.runs.cluster.watch import RESUME, QueueWatch
 from scm_cli.runs.jobs import MAX_SUBMISSIONS, Finished, Job
 from scm_cli.runs.local import WORKER
-
-_MAX_TASKS = 999
-"""Of one array, as SLURM allows by default."""
-_PACK_SECONDS = 30
-"""Short fits of the built-in estimator share a task until it is expected to take this long."""
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
-_QUEUE_IS_FULL = re.compile(r"MaxSubmit|job submit limit|jobs? (are|is) allowed|Invalid job array|max_aj_tasks", re.I)
-_RESUME = "Finished fits are kept; the same command goes on."
 
 
 @dataclass(frozen=True)
@@ -47,10 +39,7 @@ class ClusterExecutor:
         self._losses: Counter[Job] = Counter()
         self._late_since: dict[Job, float] = {}
         self._seconds: list[float] = []
-        self._max_tasks, self._queue_was_full, self._refusals = _MAX_TASKS, False, 0
-        self._pause, self._next_query, self._next_submission = _FIRST_PAUSE, 0.0, 0.0
-        self._silent_since: float | None = None
-        self._remark = ""
+        self._throttle, self._watch = Throttle(), QueueWatch(self._scheduler, patience.outage_seconds)
 
     def submit(self, job: Job) -> None:
         own = replace(job, folder=job.folder.absolute())
@@ -63,14 +52,14 @@ class ClusterExecutor:
     def poll(self) -> list[Finished]:
         self._send()
         finished = list(self._done())
-        if not finished and time.monotonic() >= self._next_query:
+        if not finished and self._watch.is_due:
             finished = list(self._check_queue())
         if not finished:
-            time.sleep(self._pause / 10)
+            time.sleep(self._watch.pause / 10)
         return finished
 
     def remark(self) -> str:
-        return self._remark
+        return self._watch.remark
 
     def close(self) -> None:
         """The batches are on record in the run's folder, whose owner cancels what is left of them."""
@@ -81,23 +70,16 @@ class ClusterExecutor:
                 yield number, jobs
 
     def _send(self) -> None:
-        if not self._unsent or self._silent_since or time.monotonic() < self._next_submission:
+        if not self._unsent or self._watch.is_silent:
             return
         counts = {batch: len(list(self._open_tasks(batch))) for batch in self._batches}
         free = self._at_once - sum(
             count if batch.inherited else min(count, batch.at_once) for batch, count in counts.items()
         )
-        room = self._max_tasks - sum(counts.values()) * self._queue_was_full
+        room = self._throttle.room(sum(counts.values()))
         if min(free, room) < 1:
             return
-        size = int(_PACK_SECONDS / max(statistics.median(self._seconds), 0.01)) if self._seconds else 1
-        if self._site.timeout_minutes:
-            size = int(size * min(self._site.timeout_minutes * 60 / (4 * _PACK_SECONDS), 1))
-        # NONMEM is never quick. A job that was lost with others goes alone too, in case it was the cause.
-        alone = [job for job in self._unsent if self._losses[job] or job.command]
-        rest = [job for job in self._unsent if not (self._losses[job] or job.command)]
-        packs = math.ceil(len(rest) / max(size, 1))
-        tasks = [*([job] for job in alone), *(rest[first::packs] for first in range(packs))][:room]
+        tasks = packed(self._unsent, +self._losses, self._seconds, self._site.timeout_minutes)[:room]
         batch = Batch.recorded(self._out, self._site.scheduler, tasks)
         batch.at_once = int(min(free, len(tasks)))
         self._batches.append(batch)
@@ -107,11 +89,11 @@ class ClusterExecutor:
         write_text(batch.path.with_suffix(".sh"), script)
         try:
             self._scheduler.submit(script, batch.name, len(tasks), batch.at_once, self._site.options)
-            self._refusals = 0
+            self._throttle.accepted()
         except SchedulerError as error:
             # It may have gone in all the same. The next query will tell.
             batch.refusal = str(error)
-        self._pause, self._next_query = _FIRST_PAUSE, time.monotonic() + _FIRST_PAUSE * (not batch.refusal)
+        self._watch.start_over(at_once=bool(batch.refusal))
 
     def _done(self) -> Iterator[Finished]:
         for batch in self._batches:
@@ -136,42 +118,19 @@ class ClusterExecutor:
         return Finished(self._wanted.pop(job), stopped)
 
     def _check_queue(self) -> Iterator[Finished]:
-        self._pause = min(1.3 * self._pause, _LONGEST_PAUSE)
-        try:
-            tasks = {
-                (each.name, each.number): each for each in self._scheduler.tasks({each.name for each in self._batches})
-            }
-        except SchedulerError as error:
-            self._silent_since = self._silent_since or time.monotonic()
-            self._remark = f"{self._scheduler.name} does not answer: {error}"
-            if time.monotonic() - self._silent_since > self._patience.outage_seconds:
-                raise ScmError("", self._remark, _RESUME) from None
+        outage = self._watch.is_silent
+        if (tasks := self._watch.tasks({each.name for each in self._batches})) is None:
             return
-        finally:
-            self._next_query = time.monotonic() + self._pause
-        outage, self._silent_since = self._silent_since is not None, None
-        self._remark = ", ".join(sorted({each.reason for each in tasks.values() if each.state == "waiting"} - {""}))
         known, alive = {name for name, _ in tasks}, {each.name for each in tasks.values() if each.state in ALIVE}
         for batch in list(self._batches):
             if batch.refusal and batch.name not in known:
-                self._refused(batch, outage)
+                self._throttle.refused(batch, len(self._batches) > 1, outage, self._watch.pause)
+                self._send_again([job for _, jobs in self._open_tasks(batch) for job in jobs])
             for number, jobs in list(self._open_tasks(batch)):
                 yield from self._check_task(batch, number, jobs, tasks.get((batch.name, number)))
             if batch.name not in alive and not any(self._open_tasks(batch)):
                 self._batches.remove(batch)
                 batch.forget()
-
-    def _refused(self, batch: Batch, outage: bool) -> None:
-        full = _QUEUE_IS_FULL.search(batch.refusal or "")
-        if full:
-            self._max_tasks, self._queue_was_full = max(len(batch.tasks) // 2, 1), True
-        self._refusals += not (outage or (full and (len(batch.tasks) > 1 or len(self._batches) > 1)))
-        if self._refusals >= MAX_SUBMISSIONS:
-            advice = f"Check the executor's settings and {batch.path.with_suffix('.sh')}."
-            raise ScmError("", f"{self._scheduler.name} refuses the job: {batch.refusal}", advice, _RESUME)
-        self._next_submission = time.monotonic() + (self._pause if full else 2**self._refusals / 2)
-        for _, jobs in list(self._open_tasks(batch)):
-            self._send_again(jobs)
 
     def _check_task(self, batch: Batch, number: int, jobs: list[Job], task: Task | None) -> Iterator[Finished]:
         now, limit = time.monotonic(), self._site.timeout_minutes
@@ -184,7 +143,7 @@ class ClusterExecutor:
             return
         if task and task.state == "impossible":
             found = f"{self._scheduler.name} can never run the job ({task.reason})"
-            raise ScmError("", found, "Ask for fewer cores, or less time or memory, or another queue.", _RESUME)
+            raise ScmError("", found, "Ask for fewer cores, or less time or memory, or another queue.", RESUME)
         reason, gone = task.reason if task else "it left the queue", batch.gone_since.setdefault(number, now)
         for job in jobs:
             list(job.folder.iterdir())  # This makes NFS look again.
@@ -196,12 +155,11 @@ class ClusterExecutor:
             with suppress(SchedulerError):
                 self._scheduler.cancel([task], whole_jobs=False)
         elif now - gone < self._patience.grace_seconds and not batch.inherited and (not task or reason == "COMPLETED"):
-            self._next_query = min(self._next_query, gone + self._patience.grace_seconds)
+            self._watch.ask_by(gone + self._patience.grace_seconds)
             return
         # Grid Engine does not say why a job has gone, so the time that it ran has to.
-        too_long = (
-            not task and limit and gone - batch.running_since.get(number, gone) >= 60 * limit - self._pause - 1 > 0
-        )
+        ran = gone - batch.running_since.get(number, gone)
+        too_long = not task and limit and ran >= 60 * limit - self._watch.pause - 1 > 0
         stopped = task.state if task and task.state in ("timeout", "out-of-memory") else "timeout" if too_long else None
         if stopped and len(batch.tasks[number - 1]) == 1 and not batch.inherited:
             yield self._finish(jobs[0], stopped)
@@ -211,7 +169,7 @@ class ClusterExecutor:
             said = batch.log(number).read_text("utf-8", "replace")[-400:] if batch.log(number).is_file() else ""
             found = f"this fit's job was lost {MAX_SUBMISSIONS} times ({reason})"
             advice = "Check that the nodes can reach this folder and this Python, and the limits of time and memory."
-            raise ScmError(jobs[0].folder, found, " ".join(said.split()), advice, _RESUME)
+            raise ScmError(jobs[0].folder, found, " ".join(said.split()), advice, RESUME)
         self._send_again(jobs)
 
     def _send_again(self, jobs: list[Job]) -> None:
