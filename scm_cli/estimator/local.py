@@ -1,4 +1,4 @@
-"""A model at given estimates, without fitting it: slopes and curvature, predictions, and conditional draws."""
+"""A model at given estimates, without fitting it: slopes, curvature, predictions, SEs and conditional draws."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,8 +13,8 @@ from scm_cli.estimator.model.records import Records
 from scm_cli.estimator.model.translate import Translation
 from scm_cli.estimator.objective import Objective
 from scm_cli.estimator.sampling import sample
-from scm_cli.estimator.settings import read_plan
-from scm_cli.estimator.steps import StepResult, program_for, table_state
+from scm_cli.estimator.settings import covariance_kind, read_plan
+from scm_cli.estimator.steps import StepResult, program_for, run_step, table_state
 from scm_cli.nonmem.dataset import Dataset
 from scm_cli.nonmem.model import Model, Parameters
 
@@ -71,6 +71,18 @@ class Neighbourhood:
         names = {"PRED": "PRED", "IPRED": "CIPRED", "CWRES": "CWRES"}
         found = {name: residuals.item(item, state.interaction, cholesky=False) for name, item in names.items()}
         return {name: np.where(residuals.counted, values, np.nan) for name, values in found.items()}
+
+    def standard_errors(self) -> dict[str, float]:
+        """By their labels in an `.ext` file; none unless the model has a covariance step, and it succeeds."""
+        at, kind = self._point.parameters, covariance_kind(self._translation.model)
+        if kind is None or self._step.samples:
+            return {}
+        etas = self._objective.conditional.etas(self._point.modes[0]) if len(self._point.modes) == 1 else None
+        result = run_step(self._translation, self._step, at, etas, kind, lambda *_: None)
+        if not result.covariance or result.covariance.matrix is None:
+            return {}
+        errors = np.sqrt(np.abs(np.diag(result.covariance.matrix))).tolist()
+        return {label: error for label, error in zip(at.labels(), errors, strict=True) if 0 < error < np.inf}
 
     def draws(self, count: int, seed: int) -> Floats:
         """[subject, draw, ETA]"""

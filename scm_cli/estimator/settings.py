@@ -97,7 +97,7 @@ def read_plan(model: Model, classical: bool = False, evaluate_only: bool = False
     if (simulation and simulation.only) or (not control.find("ESTIMATION") and (simulation or tables)):
         return Plan((), None, simulation, tables, tuple(notices))
     steps = _steps(model, classical, notices)
-    return Plan(steps, _covariance(model), simulation, tables, tuple(notices))
+    return Plan(steps, covariance_kind(model), simulation, tables, tuple(notices))
 
 
 def _samples_only(estimation: Estimation) -> bool:
@@ -161,7 +161,8 @@ def _read_step(model: Model, estimation: Estimation) -> Step:
     )
 
 
-def _covariance(model: Model) -> str | None:
+def covariance_kind(model: Model) -> str | None:
+    """As `Plan.covariance`."""
     records = model.control.find("COVARIANCE")
     options = {each.name: each.value for record in records for each in read_options(record, ["OMITTED"], ["MATRIX"])}
     return (options.get("MATRIX") or "").upper() if records and "OMITTED" not in options else None

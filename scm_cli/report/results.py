@@ -45,6 +45,7 @@ def setting_of(record: SearchRecord, dataset: Dataset, notes: list[str]) -> dict
         },
         "settings": config.model_dump(mode="json", exclude={*_NOT_SETTINGS, *thresholds["structural"]}) | thresholds,
         "notes": notes,
+        "base_standard_errors": {},
         "covariates": [_covariate(each, config) for each in record.covariates.values()],
         "scope": [
             relation_fields(relation)

@@ -60,6 +60,10 @@ class Material:
         with ESTIMATOR:
             return self.neighbourhood(relations).predictions()
 
+    def standard_errors(self, relations: Relations) -> dict[str, float]:
+        with ESTIMATOR:
+            return self.neighbourhood(relations).standard_errors()
+
     def neighbourhood(
         self,
         relations: Relations,

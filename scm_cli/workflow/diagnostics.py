@@ -1,4 +1,4 @@
-"""What the report needs beyond the fits' own files: predictions, and the precision of coefficients that have no SE.
+"""What the report needs beyond the fits' own files: predictions, and the precision of estimates that have no SE.
 
 The built-in estimator gives both at the engine's estimates, if it reproduces the engine's OFV there.
 """
@@ -38,7 +38,7 @@ class Diagnostics:
         self._troubles: list[str] = []
 
     def measure(self, results: dict[str, Any]) -> None:
-        """Gives the rejected relations that need it a `curvature`. It only reads the search's fits."""
+        """Gives the base its SEs, and the rejected relations that need it a `curvature`. It only reads fits."""
         with self._unless_it_fails():
             self._measure(results)
 
@@ -68,6 +68,8 @@ class Diagnostics:
         for name, relations in (("base", frozenset[Relation]()), ("final", record.path.final)):
             table = pd.DataFrame(material.predictions(relations))
             self._predictions.append(_labelled(name, table, material.dataset).dropna(subset="CWRES"))
+        if record.path.final and (record.engine.name == "builtin" or not scores.objection(frozenset())):
+            results["base_standard_errors"] = material.standard_errors(frozenset())
 
     def complete(self, results: dict[str, Any], out: Path) -> None:
         """Once the final model has been refitted."""

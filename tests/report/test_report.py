@@ -74,6 +74,13 @@ def test_a_rejected_relations_interval_is_near_that_of_a_covariance_step(results
         assert np.log(row.upper / row.ratio) / 1.96 == pytest.approx(error / value, rel=0.05)
 
 
+def test_the_bases_errors_are_those_of_a_covariance_step_on_it(results, tmp_path):
+    fit = read_run(fit_file(results.folder.parent / "base.mod", tmp_path)[0])
+    table = results.parameters.set_index("parameter").dropna(subset="base")
+    # The two fits stop at slightly different places, and the search's estimates are rounded.
+    assert table.base_se.to_dict() == pytest.approx({name: fit.standard_errors[name] for name in table.index}, rel=5e-3)
+
+
 def test_parameters_shrinkage_and_predictions_are_the_final_runs_own(results):
     final = results.folder / "final"
     table, fit = (

@@ -69,7 +69,9 @@ class Results:
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
-        return parameter_table(self.model, self.summary["final_relations"], *self.fits)
+        relations, (base, final) = self.summary["final_relations"], self.fits
+        errors = self.summary["base_standard_errors"] if relations else final.run.standard_errors
+        return parameter_table(self.model, relations, base, final, errors)
 
     @cached_property
     def close_calls(self) -> pd.DataFrame:

@@ -22,11 +22,13 @@ _HIGH_SHRINKAGE = 30
 
 def base_against_final(results: Results) -> Iterator[Block]:
     last, table = "Final" if results.finished else "Now", results.parameters
-    shown = {"Parameter": "parameter", "Label": "label", "Base": "base", last: "final", "SE": "se:.3g"}
-    shown |= {"RSE (%)": "rse_percent:.0f", "Shrinkage, base (%)": "base_shrinkage:.0f"}
+    shown = {"Parameter": "parameter", "Label": "label", "Base": "base", "SE, base": "base_se:.3g", last: "final"}
+    shown |= {"SE": "se:.3g", "RSE (%)": "rse_percent:.0f", "Shrinkage, base (%)": "base_shrinkage:.0f"}
     shown |= {f"Shrinkage, {last.lower()} (%)": "final_shrinkage:.0f"}
-    errors = "Standard errors are the final model's." if table["se"].notna().any() else "No covariance step gave SEs."
-    yield Table("parameters", table, f"OMEGA and SIGMA are variances. {errors}", shown)
+    errors = "" if table["se"].notna().any() else " No covariance step gave the SEs of the last model."
+    if results.summary["base_standard_errors"] and results.summary["engine"] != "builtin":
+        errors += " The base's SEs are the built-in estimator's, at NONMEM's estimates."
+    yield Table("parameters", table, f"OMEGA and SIGMA are variances.{errors}", shown)
     legend = {"Base": ORANGE, last: BLUE}
     rows = []
     for each in table[table["parameter"].str.fullmatch(r"\w+\((\d+),\1\)")].dropna(subset="base").to_dict("records"):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,7 +13,7 @@ from scm_cli.nonmem.model import Model
 from scm_cli.nonmem.results import RunResult
 from scm_cli.report.search.entries import Entry, name_of
 
-COLUMNS = ["parameter", "label", "base", "final", "se", "rse_percent", "base_shrinkage", "final_shrinkage"]
+COLUMNS = ["parameter", "label", "base", "base_se", "final", "se", "rse_percent", "base_shrinkage", "final_shrinkage"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,9 @@ class Fit:
         return 100 * (1 - float(self.etas[:, eta].std(ddof=1)) / math.sqrt(variance))
 
 
-def parameter_table(model: Model, relations: list[Entry], base: Fit, final: Fit) -> pd.DataFrame:
+def parameter_table(
+    model: Model, relations: list[Entry], base: Fit, final: Fit, base_errors: Mapping[str, float]
+) -> pd.DataFrame:
     labels = {f"THETA{number}": text for number, text in enumerate(theta_comments(model), 1)}
     labels |= {
         f"THETA{number}": name_of(each) + " (fixed)" * each["fixed"] for each in relations for number in each["thetas"]
@@ -46,7 +49,7 @@ def parameter_table(model: Model, relations: list[Entry], base: Fit, final: Fit)
             shrinkage = [fit.shrinkage(places[0] - 1) for fit in (base, final)] if places[0] == places[1] else shrinkage
         before = base.run.estimates.get(name) if kind or places[0] <= len(model.thetas) else None
         relative = 100 * error / abs(value) if error and value else None
-        rows.append([name, labels.get(name, ""), before, value, error, relative, *shrinkage])
+        rows.append([name, labels.get(name, ""), before, base_errors.get(name), value, error, relative, *shrinkage])
     return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:], float))
 
 
