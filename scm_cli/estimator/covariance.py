@@ -9,6 +9,9 @@ from scm_cli.estimator.surface import Position
 
 _SINGULAR = 1e-9
 """The smallest eigenvalue, once scaled to a unit diagonal, that differences of gradients can tell from 0."""
+_ROUGH = 0.01
+"""Asymmetry, relative to the diagonal. Smooth models have less than a tenth of it."""
+_WIDE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,22 @@ def estimate_covariance(position: Position, kind: str) -> Covariance:
     return Covariance(matrix, ("S MATRIX ALGORITHMICALLY SINGULAR",) * too_few)
 
 
+def _hessian(position: Position) -> Floats:
+    """Where a subject's lag or infusion ends at one of its samples, the gradient jumps.
+
+    Narrow differences across such a kink are far off, which shows as asymmetry. Wide ones average over the kinks.
+    """
+    hessian = position.hessian(central=True)
+    scale = np.sqrt(np.maximum(np.diag(position.outer_product), np.abs(np.diag(hessian))).clip(1e-100))
+
+    def asymmetry(matrix: Floats) -> float:
+        return float(np.max(np.abs(matrix - matrix.T) / np.outer(scale, scale)))
+
+    if asymmetry(hessian) > _ROUGH:
+        hessian = min(hessian, position.hessian(central=True, width=_WIDE), key=asymmetry)
+    return (hessian + hessian.T) / 2
+
+
 def _natural_hessian(position: Position) -> Floats:
     """The Hessian by the parameters themselves, expressed in the coordinates.
 
@@ -46,4 +65,4 @@ def _natural_hessian(position: Position) -> Floats:
     gradient = position.flat_gradient
     steps = 1e-5 * coordinates.scale(x)
     bends = [gradient @ (coordinates.jacobian(x + step) - coordinates.jacobian(x - step)) for step in np.diag(steps)]
-    return np.asarray(position.hessian(central=True) - np.array(bends) / (2 * steps[:, None]))
+    return np.asarray(_hessian(position) - np.array(bends) / (2 * steps[:, None]))

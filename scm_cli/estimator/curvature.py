@@ -31,6 +31,7 @@ class Curvature:
     def measure(self, position: Position) -> None:
         self.reset()
         hessian = position.hessian(central=False)
+        hessian = (hessian + hessian.T) / 2
         scale = np.sqrt(np.abs(np.diag(hessian)) + _ridge(position))
         values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
         self._measured = (vectors * np.maximum(np.abs(values), 1e-6)) @ vectors.T * np.outer(scale, scale)

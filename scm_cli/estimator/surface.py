@@ -70,10 +70,10 @@ class Position:
         point = self.objective.explore(self.point)
         return self if point is self.point else Position(self.objective, self.coordinates, self.x, point)
 
-    def hessian(self, central: bool) -> Floats:
-        """By differences of the gradient, over a fiftieth of a standard error."""
+    def hessian(self, central: bool, width: float = 0.02) -> Floats:
+        """By differences of the gradient, over `width` standard errors. Their errors leave it not quite symmetric."""
         errors = np.maximum(np.diag(self.outer_product), 1e-300) ** -0.5
-        steps = 0.02 * np.minimum(errors, 0.1 * self.scale)
+        steps = width * np.minimum(errors, 0.1 * self.scale)
         rows = []
         for index, step in enumerate(np.diag(steps)):
             ends = [self]
@@ -85,5 +85,4 @@ class Position:
                         break
             first, last = ends[-2:] if len(ends) > 1 else (self, self)
             rows.append((last.gradient - first.gradient) / (last.x[index] - first.x[index] or 1))
-        hessian = np.array(rows).reshape(len(steps), len(steps))
-        return np.asarray(hessian + hessian.T) / 2
+        return np.array(rows).reshape(len(steps), len(steps))

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ import pytest
 from scm_cli.errors import InputError, UnsupportedError
 from scm_cli.nonmem.results import read_run
 from scm_cli.workflow.fit import FitOptions, fit_file
-from tests.support import BASE_MODEL, edit, fit, read_table, tabulate
+from tests.support import BASE_MODEL, ROOT, edit, fit, read_table, tabulate
 
 SUBJECTS, REPEATS = 40, 5
 ONE_WAY = "$PRED\nY = THETA(1) + ETA(1) + EPS(1)\n$THETA {}\n$OMEGA {}\n$SIGMA {}\n$EST METHOD=1 SIG=4 {}"
@@ -30,6 +32,19 @@ def test_estimates_have_their_closed_form(tmp_path, balanced, start):
     run = fit(tmp_path, ONE_WAY.format(*start, ""), balanced)
     assert run.listing.status == "successful"
     np.testing.assert_allclose(list(run.estimates.values()), closed_form(balanced), rtol=3e-4)
+
+
+def test_kinks_from_the_ends_of_infusions_leave_the_standard_error_true_to_the_profile(tmp_path):
+    model = shutil.copytree(ROOT / "configs/phase3", tmp_path / "phase3") / "base.mod"
+    text = model.read_text()
+    model.write_text(text.replace("$COVARIANCE", "$COVARIANCE MATRIX=R"))
+    run, rises = read_run(fit_file(model)[0]), []
+    for side in (-2, 2):
+        share = run.estimates["THETA4"] + side * run.standard_errors["THETA4"]
+        model.write_text(text.replace("(0, 0.4, 1)", f"{share} FIX").replace("$COVARIANCE", ""))
+        rises.append(read_run(fit_file(model)[0]).ofv - run.ofv)
+    # The profile is only roughly a parabola. This allows a tenth in the standard error.
+    assert np.mean(rises) == pytest.approx(4, rel=0.2)
 
 
 def test_standard_errors_have_their_closed_form(tmp_path, balanced):
