@@ -21,28 +21,38 @@ _HIGH_SHRINKAGE = 30
 
 
 def base_against_final(results: Results) -> Iterator[Block]:
-    last, table = "Final" if results.finished else "Now", results.parameters
+    """With no relation the two are one model, which is shown once."""
+    last, differ = "Final" if results.finished else "Now", bool(results.summary["final_relations"])
+    legend = {"Base": ORANGE, last: BLUE}
+    yield _parameters(results, last, differ)
+    if differ:
+        yield from _variability(results.parameters, legend)
+    yield from _etas_against_covariates(results, legend if differ else {})
+    yield from _goodness_of_fit(results, differ)
+
+
+def _parameters(results: Results, last: str, with_base: bool) -> Table:
+    table, caption = results.parameters, "OMEGA and SIGMA are variances."
     shown = {"Parameter": "parameter", "Label": "label", "Base": "base", "SE, base": "base_se:.3g", last: "final"}
     shown |= {"SE": "se:.3g", "RSE (%)": "rse_percent:.0f", "Shrinkage, base (%)": "base_shrinkage:.0f"}
     shown |= {f"Shrinkage, {last.lower()} (%)": "final_shrinkage:.0f"}
-    errors = "" if table["se"].notna().any() else " No covariance step gave the SEs of the last model."
+    if table["se"].isna().all():
+        caption += " No covariance step gave the SEs of the last model."
     if results.summary["base_standard_errors"] and results.summary["engine"] != "builtin":
-        errors += " The base's SEs are the built-in estimator's, at NONMEM's estimates."
-    yield Table("parameters", table, f"OMEGA and SIGMA are variances.{errors}", shown)
-    legend = {"Base": ORANGE, last: BLUE}
+        caption += " The base's SEs are the built-in estimator's, at NONMEM's estimates."
+    shown = {heading: column for heading, column in shown.items() if with_base or not column.startswith("base")}
+    return Table("parameters", table, caption, shown)
+
+
+def _variability(table: pd.DataFrame, legend: dict[str, str]) -> Iterator[Block]:
     rows = []
-    for each in table[table["parameter"].str.fullmatch(r"\w+\((\d+),\1\)")].dropna(subset="base").to_dict("records"):
-        name = each["label"] or each["parameter"].replace("SIGMA", "Residual, SIGMA")
+    for each in table[table["parameter"].str.fullmatch(r"OMEGA\((\d+),\1\)")].dropna(subset="base").to_dict("records"):
         change = f", variance {each['final'] / each['base'] - 1:+.0%}" if each["base"] else ""
-        for (label, colour), value, more in zip(
-            legend.items(), (each["base"], each["final"]), ("", change), strict=True
-        ):
-            if each["parameter"].startswith("OMEGA"):
-                rows.append(Row(name, label, math.sqrt(value), 0, note=f"{math.sqrt(value):.3f}{more}", colour=colour))
+        for (label, colour), key, more in zip(legend.items(), ("base", "final"), ("", change), strict=True):
+            spread, name = math.sqrt(each[key]), each["label"] or each["parameter"]
+            rows.append(Row(name, label, spread, 0, note=f"{spread:.3f}{more}", colour=colour))
     if rows:
         yield from figures("variability", bars(rows, "Standard deviation of the ETA"), "Unexplained variability.")
-    yield from _etas_against_covariates(results, legend)
-    yield from _goodness_of_fit(results)
 
 
 def _etas_against_covariates(results: Results, legend: dict[str, str]) -> Iterator[Block]:
@@ -67,15 +77,14 @@ def _etas_against_covariates(results: Results, legend: dict[str, str]) -> Iterat
                 for index in etas:
                     label = f"ETA {names[index] or index + 1}"
                     values = results.subjects[covariate["name"]].to_numpy(float)
-                    _eta_panel(
-                        next(cells), covariate, values, [before[:, index], after[:, index]], scales[index], label
-                    )
+                    own = {ORANGE: before[:, index], BLUE: after[:, index]} if legend else {BLUE: after[:, index]}
+                    _eta_panel(next(cells), covariate, values, own, scales[index], label)
             yield drawing
 
     caption = (
-        "ETAs against covariates. Points are the central 99% of subjects, lines are medians, and bars are quartiles. "
-        "An effect that the model has taken up shows in orange and not in blue."
+        "ETAs against covariates. Points are the central 99% of subjects, lines are medians, and bars are quartiles."
     )
+    caption += " An effect that the model has taken up shows in orange and not in blue." * bool(legend)
     if shrunk := [names[index] or f"ETA {index + 1}" for index in etas if final.shrinkage(index) > _HIGH_SHRINKAGE]:
         caption += f" Shrinkage is above {_HIGH_SHRINKAGE}% for {', '.join(shrunk)}, which can hide or fake a trend."
     yield from figures("etas", drawings(), caption)
@@ -91,15 +100,16 @@ def most_telling(results: Results, count: int) -> list[Entry]:
     return sorted(known, key=lambda each: -strength[each["name"]])[:count]
 
 
-def _eta_panel(cell: Cell, covariate: Entry, values: Floats, etas: list[Floats], scale: Axis, label: str) -> None:
+def _eta_panel(cell: Cell, covariate: Entry, values: Floats, etas: dict[str, Floats], scale: Axis, label: str) -> None:
+    """The `etas` are by colour."""
     levels = [each["level"] for each in covariate["levels"]]
     x = Axis.of_names([f"{level:.6g}" for level in levels]) if levels else Axis.around(values, ticks=4)
     panel = Panel(cell, x, scale, titled(covariate), label)
     panel.level(0)
     if not levels:
-        inside = (scale.low <= etas[1]) & (etas[1] <= scale.high)
-        panel.cloud(values[inside], etas[1][inside])
-    for own, colour, shift in zip(etas, (ORANGE, BLUE), (-0.12, 0.12), strict=True):
+        inside = (scale.low <= etas[BLUE]) & (etas[BLUE] <= scale.high)
+        panel.cloud(values[inside], etas[BLUE][inside])
+    for (colour, own), shift in zip(etas.items(), (-0.12, 0.12) if ORANGE in etas else (0,), strict=True):
         if not levels:
             panel.line(*trend(values, own), colour)
         for place, level in enumerate(levels):
@@ -108,7 +118,7 @@ def _eta_panel(cell: Cell, covariate: Entry, values: Floats, etas: list[Floats],
                 panel.marks([place + shift], [middle], colour, ([low], [high]))
 
 
-def _goodness_of_fit(results: Results) -> Iterator[Block]:
+def _goodness_of_fit(results: Results, with_base: bool) -> Iterator[Block]:
     table = results.predictions
     if table.empty:
         if results.finished:
@@ -116,6 +126,7 @@ def _goodness_of_fit(results: Results) -> Iterator[Block]:
                 "There are no predictions to plot. A $TABLE with PRED, IPRED and CWRES would give them.", "remark"
             )
         return
+    table = table if with_base else table[table["model"] == "final"]
     by = next((name for name in ("DVID", "FLAG", "TYPE", "CMT") if name in table and table[name].nunique() > 1), None)
     groups = list(table.groupby(by)) if by and table[by].nunique() <= _MOST_ENDPOINTS else [("", table)]
     for number, (_, group) in enumerate(groups, 1):

@@ -95,10 +95,7 @@ def effects(results: Results) -> Iterator[Block]:
         yield Text("Rejected relations", "heading")
         inside = (rejected["lower"] >= BAND[0]) & (rejected["upper"] <= BAND[1])
         small = inside.groupby([name_of(_entry(row)) for row in rejected.to_dict("records")]).all()
-        yield Text(
-            f"For {small.sum() or 'none'} of the {len(small)} that were fitted, the intervals lie within the band. "
-            "For the others the data cannot rule out a larger effect: rejection does not show that there is none."
-        )
+        yield Text(_verdict(int(small.sum()), len(small)))
         widest = (rejected["upper"] / rejected["lower"]).fillna(math.inf) * rejected["ratio"].map(
             lambda r: max(r, 1 / r)
         )
@@ -111,9 +108,21 @@ def effects(results: Results) -> Iterator[Block]:
         yield from figures("rejected-effects", forest(_rows(results, shown), title, BAND), caption)
     drawn = {effect_of(_entry(row)) for row in table.to_dict("records")}
     if lacking := len(set(map(effect_of, results.summary["scope"])) - drawn):
-        yield Text(f"{lacking} relations have no sound fit to show. refit_rejected: true fits them all.", "remark")
+        advice = " refit_rejected: true fits those that the search passed over." * (
+            results.summary["method"] in ("guided", "cossac")
+        )
+        yield Text(f"Relations with no sound fit to show: {lacking}.{advice}", "remark")
     if len(table):
         yield Table("effects", table, "The numbers in these plots", folded=True)
+
+
+def _verdict(within: int, fitted: int) -> str:
+    caution = "the data cannot rule out a larger effect: rejection does not show that there is none."
+    if within == fitted:
+        return "For each one that was fitted, the intervals lie within the band."
+    if not within:
+        return f"None lies wholly within the band, so {caution}"
+    return f"For {within} of the {fitted} that were fitted, the intervals lie within the band. For the others {caution}"
 
 
 def _legend(table: pd.DataFrame) -> str:

@@ -119,9 +119,9 @@ def _step_table(number: int, step: Entry) -> Table:
     ]
     kind = "retest of the stash" if step["retest"] else "rejected relations" if step["for_table"] else step["direction"]
     outcome = f"{name_of(chosen)} {chosen['decision']}" if (chosen := chosen_in(step)) else "no change"
-    caption = (
-        f"Step {number}: {step['tier']}, {kind}, from OFV {step['parent_ofv']:.2f}; {len(fitted)} fitted; {outcome}"
-    )
+    failed = sum(each["ofv"] is None for each in fitted)
+    count = f"{len(fitted) - failed} fitted" + f", {failed} failed" * bool(failed)
+    caption = f"Step {number}: {step['tier']}, {kind}, from OFV {step['parent_ofv']:.2f}; {count}; {outcome}"
     caption += f"; the nearest {_MOST_UNFITTED} of {len(others)} predictions" * (len(others) > _MOST_UNFITTED)
     columns = {"Relation": "relation", "OFV": "ofv:.2f", "Change": "delta_ofv:+.2f", "Predicted": "predicted:+.1f"}
     columns |= {"df": "df", "p": "p_value:p", "Decision": "decision", "Trouble": "status"}
