@@ -7,6 +7,7 @@ from pathlib import Path
 
 from scm_cli.errors import ScmError
 from scm_cli.files import encode, write_bytes
+from scm_cli.nonmem.control import ControlStream
 from scm_cli.nonmem.listing import parse_listing
 from scm_cli.runs.attempts import Attempt, read_attempt
 from scm_cli.runs.engines import Engine
@@ -18,6 +19,8 @@ _NO_COMPILER = re.compile(
 )
 _MAX_SILENT = 12
 """Runs in a row, of several models, that leave no output at all."""
+_CHECK = "engine_check"
+_ADVICE = "Put this right, and run the same command."
 
 
 class Bench:
@@ -28,7 +31,9 @@ class Bench:
         self.seconds: list[float] = []
         """How long each fit took."""
         self._rerun: set[Job] = set()
-        self._silent: list[Path] = []
+        self._silent: set[Path] = set()
+        self.proven: Path | None = None
+        """The folder of a fit that worked. To run it again tells a broken machine from models that crash the engine."""
 
     def start(
         self,
@@ -69,7 +74,9 @@ class Bench:
                 continue
             del self.running[job.folder]
             self.seconds += [receipt["seconds"]] if receipt else []
-            yield self._settled(attempt)
+            self._check_silence(attempt)
+            if job.folder.name != _CHECK:
+                yield self._settled(attempt)
 
     def _settled(self, attempt: Attempt) -> Attempt:
         for name in (START_ETAS, LOCK):
@@ -79,15 +86,25 @@ class Bench:
 
     def _check_machine(self, attempt: Attempt, error: str | None) -> None:
         """Stop at a fault that every other fit would meet too."""
-        folder, message, advice = attempt.folder, attempt.message, "Put this right, and run the same command."
+        folder, message = attempt.folder, attempt.message
         if error:
-            raise ScmError("", error, advice)
-        self._silent = [*self._silent, folder] if attempt.status == "no-output" else []
+            raise ScmError("", error, _ADVICE)
         if attempt.is_verdict:
             return
         if "licence-error" in (attempt.status, parse_listing(message).status):
             raise ScmError(folder, f"NONMEM has no valid licence: {message}", "Renew it, and run the same command.")
         if _NO_COMPILER.search(message):
-            raise ScmError(folder, f"NONMEM cannot find its compiler: {message}", advice)
-        if len(set(self._silent)) >= _MAX_SILENT:
-            raise ScmError(folder, f"{_MAX_SILENT} fits in a row left no output", message, advice)
+            raise ScmError(folder, f"NONMEM cannot find its compiler: {message}", _ADVICE)
+
+    def _check_silence(self, attempt: Attempt) -> None:
+        if attempt.folder.name == _CHECK and not attempt.is_verdict:
+            found = f"{_MAX_SILENT} fits in a row left no output, and now so does the base model"
+            raise ScmError(attempt.folder, found, attempt.message, _ADVICE)
+        self._silent = self._silent | {attempt.folder} if attempt.status == "no-output" else set()
+        if (
+            self.proven
+            and len(self._silent) >= _MAX_SILENT
+            and (check := self.proven.with_name(_CHECK)) not in self.running
+        ):
+            (check / DONE).unlink(missing_ok=True)
+            self.start(check, ControlStream.read(self.proven / MODEL).text, None)

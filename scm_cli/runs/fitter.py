@@ -66,8 +66,8 @@ class ModelFitter:
             if again or not model.attempts or (known and model.is_worth_starting_from(known)):
                 model.origins.append(replace(origin, first=len(model.attempts)))
                 self._advance(model)
-        while self._running:
-            self._progress(len(models), self._bench)
+        while self._bench.running:
+            self._progress(max(len(models), len(self._bench.running)), self._bench)
             for attempt in self._bench.collect():
                 model = self._running.pop(attempt.folder)
                 self._add(model, attempt, is_new=True)
@@ -166,6 +166,7 @@ class ModelFitter:
             error = InputError if first.status == "nmtran-error" else UnfittedError
             found = f"the base model gave no OFV ({first.status})"
             raise error(self._renderer.model.control.path, found, first.message, f"Its files are in {first.folder}.")
+        self._bench.proven = self.models[base].best.folder
         return self.models[base]
 
 

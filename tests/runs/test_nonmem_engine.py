@@ -82,6 +82,17 @@ def test_a_fit_that_stays_bad_is_shown_as_such_and_not_stashed(trial):
     assert any("no sound fit for AGE on CL" in warning for warning in results["warnings"])
 
 
+def test_many_fits_without_output_stop_the_search_only_if_the_base_model_fails_too(trial):
+    def with_crashes(**plan):
+        install(trial, **{name: [{}] for name in ("CL_WT", "CL_AGE", "V_WT", "V_AGE")}, **plan)
+        edit(trial / "search.yaml", "parameters: CL", "parameters: [CL, V]")
+        return run_search(trial / "search.yaml", trial / "out")
+
+    with pytest.raises(ScmError, match=r"(?s)so does the base model.*Segmentation fault"):
+        with_crashes(engine_check=[{}])
+    assert first_step(with_crashes()) == [(None, "no-output", "undecided")] * 4
+
+
 def test_a_final_fit_that_disagrees_is_reported(trial):
     warnings = search(trial, CL_WT=[{"ofv": 980}], final=[{"ofv": 985}])["warnings"]
     assert any("985.000 when refitted" in warning for warning in warnings)
