@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from common import ROOT, SCMPLUS, publish, timed
+from common import ONE_CORE, ROOT, SCMPLUS, WITHOUT_AVX512, publish, timed
 from simulated import add_noise, simulate
 
 SEED = 20270
@@ -24,11 +24,10 @@ def more_records(data):
     return rows.assign(TIME=(rows.TIME - rows.groupby(level=0).cumcount(ascending=False) / 60).round(4))
 
 
-def row(folder, label, command, shown=None):
+def row(folder, label, command, shown=None, prefix=()):
     arguments = command.split()
-    timing = timed(
-        [sys.executable, "-c", API.format(command)] if "(" in command else [*SCMPLUS, *arguments], folder, True
-    )
+    program = [sys.executable, "-c", API.format(command)] if "(" in command else [*SCMPLUS, *arguments]
+    timing = timed([*prefix, *program], folder, True)
     results = folder / arguments[-1] / "results.json"
     models = json.loads(results.read_text()).get("models_run", "") if arguments[0] == "run" else ""
     name = shown or command.partition(" --out")[0]
@@ -88,19 +87,23 @@ def short(work):
 
 
 def long(work):
-    """On the examples as they are shipped."""
+    """On the examples as they are shipped, and on ten times the subjects."""
     for name in ("phase3", "oncology"):
         shutil.copytree(ROOT / "configs" / name, work, dirs_exist_ok=True)
     rows = [row(work, "oncology: 28,200 Cox fits", "er study study.yaml")]
-    for jobs in (1, 2):
-        rows += [
-            row(
-                work,
-                "phase III",
-                f"run flat.yaml --jobs {jobs} --engine builtin --out f{jobs}",
-                f"run flat.yaml --jobs {jobs}",
-            )
-        ]
+    simulate(large := work / "large", SEED, more_subjects)
+    searches = [
+        (work, "phase III, pinned to one core", 1, ONE_CORE),
+        (work, "the same, without AVX-512", 1, ONE_CORE + WITHOUT_AVX512),
+        *(
+            (folder, label, jobs, ())
+            for folder, label in ((work, "phase III"), (large, "10 times the subjects"))
+            for jobs in (1, 2)
+        ),
+    ]
+    for number, (folder, label, jobs, prefix) in enumerate(searches):
+        command = f"run flat.yaml --jobs {jobs}"
+        rows += [row(folder, label, f"{command} --engine builtin --out scm{number}", command, prefix)]
     command = "bootstrap flat.yaml --method guided --samples 200"
     rows += [row(work, "phase III", f"{command} --engine builtin", command)]
     rows[-1][2] = json.loads((work / "flat-bootstrap/bootstrap.json").read_text())["models_run"]

@@ -16,6 +16,7 @@ import psutil
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = Path(os.environ.get("SCMPLUS_REFERENCE", ROOT.parent / "shared"))
 SCMPLUS = [sys.executable, "-m", "scm_cli"]
+ONE_CORE, WITHOUT_AVX512 = ["taskset", "-c", "0"], ["env", "SCMPLUS_CPU=x86-64-v3"]
 
 
 @dataclass(frozen=True)

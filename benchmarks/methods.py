@@ -1,9 +1,12 @@
 """Compares the methods of searching with SCM, and writes the tables in docs/methods.md.
 
-python benchmarks/methods.py simulated|real|wide [FOLDER]      With a folder, its finished fits are reused.
+python benchmarks/methods.py simulated|real|published|wide [FOLDER]      With a folder, its finished fits are reused.
 """
 
+import csv
 import json
+import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -66,6 +69,30 @@ def real(work):
     publish("methods.md", "real", header, rows)
 
 
+def published(work):
+    """With the scope that `scmplus init` guesses, on each run that took NONMEM less than 100 seconds and has one."""
+    runs, rows = REFERENCE / "nonmem" / "runs", []
+    for case in csv.DictReader((runs / "index.csv").read_text().splitlines()):
+        if not case["ofv"] or float(case["estimation_seconds"] or 0) >= 100:
+            continue
+        folder = work / case["case"]
+        shutil.copytree(runs / case["case"], folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        config = Path(case["control"]).with_suffix(".yaml")
+        subprocess.run([*SCMPLUS, "init", case["control"]], cwd=folder, capture_output=True, check=False)
+        if not subprocess.run([*SCMPLUS, "check", config], cwd=folder, capture_output=True, check=False).returncode:
+            rows.append([search(["run", config], method, folder) for method in ("scm", "guided", "cossac")])
+    table = [
+        [
+            searches[0]["method"],
+            sum(each["models_run"] for each in searches),
+            f"{sum(each['seconds'] for each in searches):.0f}",
+            f"{sum(ours['final'] == row[0]['final'] for ours, row in zip(searches, rows, strict=True))} of {len(rows)}",
+        ]
+        for searches in zip(*rows, strict=True)
+    ]
+    publish("methods.md", "published", ["Method", "Models in all", "Time in all (s)", "SCM's final model"], table)
+
+
 def wide(work):
     """Each of 488 columns of noise on four parameters, beside the 48 relations of flat.yaml."""
     rows = []
@@ -84,4 +111,6 @@ def wide(work):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"simulated": simulated, "real": real, "wide": wide}[sys.argv[1]](Path([*sys.argv, scratch][2]).absolute())
+        {"simulated": simulated, "real": real, "published": published, "wide": wide}[sys.argv[1]](
+            Path([*sys.argv, scratch][2]).absolute()
+        )
