@@ -53,37 +53,51 @@ class _Stratum:
         self.order = patients[np.argsort(-time[patients])]
         times = -time[self.order]
         self.events = np.flatnonzero(event[self.order])
-        self._last = np.searchsorted(times, times[self.events], "right") - 1
-        is_new = np.diff(self._last, prepend=-1) > 0
-        self._tied = ties == "efron" and not is_new.all()
-        self._firsts, self._group = np.flatnonzero(is_new), np.cumsum(is_new) - 1
-        sizes = np.diff(self._firsts, append=len(self.events))
-        self._gone = (np.arange(len(self.events)) - self._firsts[self._group]) / sizes[self._group]
+        lasts = np.searchsorted(times, times[self.events], "right") - 1
+        is_new = np.diff(lasts, prepend=-1) > 0
+        self._last, self._firsts, self._group = lasts[is_new], np.flatnonzero(is_new), np.cumsum(is_new) - 1
+        """For each time of an event, the end of its risk set and its first event; and for each event, its time."""
+        self._tied = not is_new.all()
+        sizes = np.diff(self._firsts, append=len(lasts))
+        self._gone = (np.arange(len(lasts)) - self._firsts[self._group]) / sizes[self._group] * (ties == "efron")
         """Under Efron's rule, the share of its tied events that each one no longer has at risk."""
 
-    def _at_risk(self, values: Floats) -> Floats:
-        sums = np.cumsum(values, axis=-1).take(self._last, axis=-1)
-        return sums - self._gone * self._of_ties(values.take(self.events, axis=-1)) if self._tied else sums
-
-    def _of_ties(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self._firsts, axis=-1).take(self._group, axis=-1)
+    def _by_time(self, values: Floats) -> Floats:
+        """Sums over the events."""
+        return np.add.reduceat(values, self._firsts, axis=-1) if self._tied else values
 
     def sums(self, design: Floats, coefficients: Floats, weights: Floats | None) -> Sums:
         """The log likelihood, the score and the information; the last two with a weight for each event."""
         linear = coefficients @ design
         linear -= linear.max()
         risk = np.exp(linear)
-        weighted, total = design * risk, self._at_risk(risk)
-        means, hazard = self._at_risk(weighted) / total, 1 / total if weights is None else weights / total
-        # Each patient's cumulative hazard turns a sum of outer products over all risk sets into one product.
-        exposed = np.bincount(self._last, hazard, len(risk))[::-1].cumsum()[::-1].copy()
+        weighted, total = design * risk, np.cumsum(risk)[self._last]
         if self._tied:
-            exposed[self.events] -= self._of_ties(self._gone * hazard)
+            total = total[self._group] - self._gone * self._by_time(risk[self.events])[self._group]
+        hazard = 1 / total if weights is None else weights / total
+        # Each patient's cumulative hazard turns a sum of outer products over all risk sets into one product.
+        exposed = np.bincount(self._last, self._by_time(hazard), len(risk))[::-1].cumsum()[::-1].copy()
+        if self._tied:
+            exposed[self.events] -= self._by_time(self._gone * hazard)[self._group]
         residual = -risk * exposed
         residual[self.events] += 1 if weights is None else weights
+        of_means = self._products_of_means(weighted, total, hazard)
         weighted *= exposed
-        information = weighted @ design.T - (means if weights is None else means * weights) @ means.T
-        return float(linear[self.events].sum() - np.log(total).sum()), design @ residual, information
+        return float(linear[self.events].sum() - np.log(total).sum()), design @ residual, weighted @ design.T - of_means
+
+    def _products_of_means(self, weighted: Floats, total: Floats, hazard: Floats) -> Floats:
+        """Over the events. With the sums S of a risk set and T of its tied events, a mean is (S - gone T) / total."""
+        if not self._tied:
+            means = np.cumsum(weighted, axis=1).take(self._last, axis=1) / total
+            return (means * (hazard * total)) @ means.T
+        starts = np.append(0, self._last[:-1] + 1)
+        at_risk = np.add.reduceat(weighted[:, : self._last[-1] + 1], starts, axis=1).cumsum(axis=1)
+        # Relative to each time's first event, as the square of a small total could underflow.
+        scale = total[self._firsts]
+        whole, tied = at_risk / scale, self._by_time(weighted.take(self.events, axis=1)) / scale
+        share = hazard * scale[self._group] * (scale[self._group] / total)
+        a, b, c = (self._by_time(share * self._gone**power) for power in range(3))
+        return (whole * a - tied * b) @ whole.T + (tied * c - whole * b) @ tied.T
 
 
 class Survival:
