@@ -16,7 +16,8 @@ import psutil
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = Path(os.environ.get("SCMPLUS_REFERENCE", ROOT.parent / "shared"))
 SCMPLUS = [sys.executable, "-m", "scm_cli"]
-ONE_CORE, WITHOUT_AVX512 = ["taskset", "-c", "0"], ["env", "SCMPLUS_CPU=x86-64-v3"]
+ONE_CORE = ["taskset", "-c", "0"]
+WITHOUT_AVX512 = ["env", "SCMPLUS_CPU=x86-64-v3", "NPY_DISABLE_CPU_FEATURES=X86_V4 AVX512_ICL AVX512_SPR"]
 
 
 @dataclass(frozen=True)

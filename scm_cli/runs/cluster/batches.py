@@ -21,6 +21,8 @@ JOBS = "jobs"
 DRIVER = "driver"
 _TASK_NUMBER = {"slurm": '"$SLURM_ARRAY_TASK_ID"', "sge": '"$SGE_TASK_ID"'}
 _CANCEL_SECONDS = 30
+_PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NPY_DISABLE_CPU_FEATURES")
+"""Grid Engine would show a whole environment to every user of the cluster. The last three bear on rounding."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,7 @@ class Site:
     def script(self, command: Sequence[str], folder: Path, log: Path, numbered: bool) -> str:
         """Runs the command in the folder. If `numbered`, the task's number ends the command and the log's name."""
         number = _TASK_NUMBER[self.scheduler] * numbered
-        # Grid Engine would show the whole environment to every user of the cluster, so only these are passed on.
-        variables = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+        variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         prologue = [
             f"exec >>{shlex.quote(str(log))}{number} 2>&1",
             f"cd {shlex.quote(str(folder))} || exit 1",
