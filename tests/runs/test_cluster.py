@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -108,7 +109,10 @@ def test_a_scheduler_that_is_stopped_in_mid_step_is_waited_for(scheduler, trial)
         wait_for(lambda: "does not answer" in status(out)["remark"])
     finally:
         (trial / "go").touch()
+        # Grid Engine sits for five minutes on a job that reaches its master before its node is back.
+        driver.send_signal(signal.SIGSTOP)
         subprocess.run(["bash", script, "up"], check=True)
+        driver.send_signal(signal.SIGCONT)
     assert driver.wait() == 0 and results(out)["final_ofv"] == 980 and results(out)["refits"] == 1
     assert len(runs(trial, "CL_AGE")) == 1
 

@@ -8,7 +8,7 @@ import numpy as np
 from scm_cli.arrays import Floats
 from scm_cli.estimator.steps import StepResult
 from scm_cli.nonmem import tables
-from scm_cli.nonmem.model import Parameters, triangle_labels
+from scm_cli.nonmem.model import Parameters, lower_triangle, triangle_labels
 
 MARK = "Estimator=scmplus"
 _TERMINATION = {"converged": (0, 37), "rough": (0, 37), "singular": (136, 0), "exhausted": (131, 0)}
@@ -86,7 +86,7 @@ def phi_table(heading: Heading, result: StepResult) -> list[str]:
     etas, covariances = result.individuals()
     size = etas.shape[1]
     labels = [*(f"ETA({eta + 1})" for eta in range(size)), *triangle_labels("ETC", size)]
-    values = np.hstack([etas, covariances[:, np.tri(size, dtype=bool)]])
+    values = np.hstack([etas, covariances[:, lower_triangle(size)]])
     if result.step.method == "FO":
         values[:] = 0
 
