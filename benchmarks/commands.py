@@ -33,7 +33,7 @@ def row(folder, label, command, shown=None, prefix=()):
     name = shown or command.partition(" --out")[0]
     found = [f"`{name}`", label, models, f"{timing.seconds:.2f}" if timing.seconds < 2 else f"{timing.seconds:.1f}"]
     print(found, file=sys.stderr)
-    return [*found, f"{timing.cpu:.1f}", f"{timing.megabytes:.0f}"]
+    return [*found, f"{timing.cpu:.1f}", f"{timing.megabytes:.0f}" if timing.megabytes else ""]
 
 
 def short(work):
