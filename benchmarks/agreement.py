@@ -3,19 +3,17 @@
 python benchmarks/agreement.py [CASE ...]      With cases named, it only prints their rows.
 """
 
-import csv
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import REFERENCE, SCMPLUS, publish, timed
+from common import RUNS, SCMPLUS, estimation_runs, publish, timed
 
 from scm_cli.nonmem.results import read_individuals, read_run
 from scm_cli.nonmem.tables import read_tables
 
-RUNS = REFERENCE / "nonmem" / "runs"
 HEADER = ["Case", "Method", "NONMEM's OFV", "At its estimates", "Worst subject", "Without its .phi"]
 HEADER += ["Our fit", "SE", "CWRES", "Our time (s)", "NONMEM's (s)"]
 
@@ -60,8 +58,8 @@ def compare(case, folder):
 
 def main(names):
     rows = []
-    for case in csv.DictReader((RUNS / "index.csv").read_text().splitlines()):
-        if case["ofv"] and (not names or case["case"] in names):
+    for case in estimation_runs():
+        if not names or case["case"] in names:
             with tempfile.TemporaryDirectory() as folder:
                 rows.append(compare(case, Path(folder)))
             print(*rows[-1], sep=" | ", file=sys.stderr)

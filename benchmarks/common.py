@@ -1,5 +1,6 @@
 """What the benchmarks share: the reference material, timing a command, and writing a table into the docs."""
 
+import csv
 import os
 import platform
 import re
@@ -15,6 +16,7 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = Path(os.environ.get("SCMPLUS_REFERENCE", ROOT.parent / "shared"))
+RUNS = REFERENCE / "nonmem" / "runs"
 SCMPLUS = [sys.executable, "-m", "scm_cli"]
 ONE_CORE = ["taskset", "-c", "0"]
 WITHOUT_AVX512 = ["env", "SCMPLUS_CPU=x86-64-v3", "NPY_DISABLE_CPU_FEATURES=X86_V4 AVX512_ICL AVX512_SPR"]
@@ -45,6 +47,11 @@ def timed(command, folder, watch_memory=False):
     if code:
         sys.exit(f"{command} failed:\n{log.read_text()}")
     return Timing(seconds, cpu, peak / 2**20, log.read_text())
+
+
+def estimation_runs():
+    """The index's rows for the published NONMEM runs that have an OFV."""
+    return [case for case in csv.DictReader((RUNS / "index.csv").read_text().splitlines()) if case["ofv"]]
 
 
 def hardware():

@@ -3,7 +3,6 @@
 python benchmarks/methods.py simulated|real|published|wide [FOLDER]      With a folder, its finished fits are reused.
 """
 
-import csv
 import json
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import REFERENCE, ROOT, SCMPLUS, publish, timed
+from common import REFERENCE, ROOT, RUNS, SCMPLUS, estimation_runs, publish, timed
 from simulated import add_noise, simulate
 
 DATA_SETS = 24
@@ -71,12 +70,12 @@ def real(work):
 
 def published(work):
     """With the scope that `scmplus init` guesses, on each run that took NONMEM less than 100 seconds and has one."""
-    runs, rows = REFERENCE / "nonmem" / "runs", []
-    for case in csv.DictReader((runs / "index.csv").read_text().splitlines()):
-        if not case["ofv"] or float(case["estimation_seconds"] or 0) >= 100:
+    rows = []
+    for case in estimation_runs():
+        if float(case["estimation_seconds"] or 0) >= 100:
             continue
         folder = work / case["case"]
-        shutil.copytree(runs / case["case"], folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        shutil.copytree(RUNS / case["case"], folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
         config = Path(case["control"]).with_suffix(".yaml")
         subprocess.run([*SCMPLUS, "init", case["control"]], cwd=folder, capture_output=True, check=False)
         if not subprocess.run([*SCMPLUS, "check", config], cwd=folder, capture_output=True, check=False).returncode:

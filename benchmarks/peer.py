@@ -6,12 +6,12 @@ import re
 import shutil
 from functools import cache
 
-from common import REFERENCE, ROOT, SCMPLUS, WITHOUT_AVX512, publish, timed
+from common import REFERENCE, ROOT, RUNS, SCMPLUS, WITHOUT_AVX512, publish, timed
 
 from scm_cli.nonmem.results import read_run
 
 RSCRIPT = os.environ.get("NLMIXR_RSCRIPT", "Rscript").split()
-PHENO = REFERENCE / "nonmem" / "runs" / "pheno-focei"
+PHENO = RUNS / "pheno-focei"
 # Our control stream, and the arguments that make the reference script fit the same model.
 MODELS = {
     "pheno": ("pheno", "lin"),

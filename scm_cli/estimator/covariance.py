@@ -10,8 +10,9 @@ from scm_cli.estimator.surface import Position
 _SINGULAR = 1e-9
 """The smallest eigenvalue, once scaled to a unit diagonal, that differences of gradients can tell from 0."""
 _ROUGH = 0.01
-"""Asymmetry, relative to the diagonal. Smooth models have less than a tenth of it."""
+"""Asymmetry, relative to the diagonal. An ODE solver's noise can reach it too, which only costs time."""
 _WIDE = 0.5
+"""In standard errors."""
 
 
 @dataclass(frozen=True, eq=False)
